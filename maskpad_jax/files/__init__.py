@@ -1,0 +1,1 @@
+"""Pictures, videos, tables and label names as users save them. Nothing here imports JAX."""

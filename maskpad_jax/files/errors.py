@@ -1,0 +1,52 @@
+"""The errors that commands print without a traceback."""
+
+import importlib.util
+from collections.abc import Collection, Sequence
+
+
+class InputError(ValueError):
+    """A mistake that the user can fix. The message names the cause and the fix."""
+
+
+class UnreadableError(InputError):
+    """A picture or video that cannot be decoded. The message is the reason, without the name."""
+
+
+class RunError(RuntimeError):
+    """A job that began well and cannot go on."""
+
+
+class DivergedError(RunError):
+    """Numbers that are not finite came out of the network."""
+
+
+class Stopped(BaseException):
+    """A signal ended a run, which has saved its state."""
+
+    def __init__(self, signal_number: int) -> None:
+        self.exit_status = 128 + signal_number
+
+
+def require_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} is {value!r}; use one of {', '.join(map(str, choices))}.")
+
+
+def require_range(name: str, value: float, low: float, high: float = float("inf")) -> None:
+    if not low <= value <= high:
+        bounds = f"at least {low:g}" if high == float("inf") else f"from {low:g} to {high:g}"
+        raise InputError(f"{name} is {value}; it must be {bounds}.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if not importlib.util.find_spec(module)]:
+        raise InputError(
+            f"This needs {' and '.join(missing)}. "
+            f'In your checkout of maskpad-jax, run: pip install ".[{extra}]"'
+        )
+
+
+def some(names: Sequence[object], limit: int = 5) -> str:
+    """The first few names, for a message."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(str, names[:limit])) + more

@@ -1,0 +1,110 @@
+"""Finding and decoding pictures. Everywhere in this project a picture is upright RGB uint8."""
+
+import io
+import os
+import pathlib
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+from PIL import Image
+
+from maskpad_jax.files.errors import UnreadableError
+
+Picture = UInt8[np.ndarray, "height width 3"]
+
+MAX_PIXELS = 250_000_000
+MAX_FILE_BYTES = 2_000_000_000
+VIDEO_SUFFIXES = {".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"}
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+_SUFFIXES = {
+    ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
+}  # fmt: skip
+# Pictures that we cannot decode. They are found all the same, so that they are reported.
+_UNSUPPORTED = {".arw", ".avif", ".cr2", ".cr3", ".dng", ".heic", ".heif", ".jxl", ".nef"}
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder is one that an operating system or an archiver left behind."""
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def is_video(path: str | os.PathLike[str]) -> bool:
+    return os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES
+
+
+def find_media(folder: str | os.PathLike[str], _above: tuple[str, ...] = ()) -> Iterator[str]:
+    """The pictures and videos under a folder, in name order. Links are followed, but not round."""
+    if (real := os.path.realpath(folder)) in _above:
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        suffix = os.path.splitext(entry.name)[1].lower()
+        if is_hidden(entry.name):
+            continue
+        if entry.is_dir():
+            yield from find_media(entry.path, (*_above, real))
+        elif suffix in _SUFFIXES or suffix in VIDEO_SUFFIXES or suffix in _UNSUPPORTED:
+            yield entry.path
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    file = pathlib.Path(path)
+    if file.suffix.lower() in _UNSUPPORTED:
+        raise _unsupported(file.suffix[1:].upper())
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise UnreadableError(f"the file is over {MAX_FILE_BYTES // 10**9} GB")
+        return file.read_bytes()
+    except OSError as error:
+        raise UnreadableError(str(error.strerror).lower()) from None
+
+
+def read_picture(path: str | os.PathLike[str]) -> Picture:
+    return decode(read_bytes(path))
+
+
+def decode(data: bytes) -> Picture:
+    """Decodes a picture, once its header has shown that it is not too large."""
+    width, height = _stated_size(data)
+    if width * height > MAX_PIXELS:
+        raise UnreadableError(
+            f"{width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels"
+        )
+    picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+    if picture is None:
+        raise UnreadableError("the picture is truncated or damaged")
+    return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB, dst=picture)
+
+
+def _stated_size(data: bytes) -> tuple[int, int]:
+    if data[4:12] in _HEIC_BRANDS:
+        raise _unsupported("HEIC")
+    # `Image.open` does this too, but applies a lower limit that can only be lifted process-wide.
+    Image.init()
+    for name in _FORMATS:
+        read_header, accepts = Image.OPEN[name]
+        if accepts and accepts(data[:16]):
+            try:
+                return read_header(io.BytesIO(data), "").size
+            except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+                raise UnreadableError(f"the {name} header is damaged") from None
+    raise UnreadableError(
+        f"not a picture in {', '.join(_FORMATS)}" if data else "the file is empty"
+    )
+
+
+def _unsupported(name: str) -> UnreadableError:
+    return UnreadableError(f"{name} is not supported; convert it to JPEG or PNG")
+
+
+def encode(picture: Picture, suffix: str = ".png") -> bytes:
+    return cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def resize(picture: Picture, width: int, height: int) -> Picture:
+    """Averages areas when shrinking, which does not alias, and is bilinear otherwise."""
+    shrinks = width <= picture.shape[1] and height <= picture.shape[0]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cv2.resize(picture, (width, height), interpolation=method)
