@@ -1,0 +1,1 @@
+"""Exact error rates from scores, and the files that hold scores."""

@@ -1,0 +1,164 @@
+"""Metrics as tables for people. The terminal and the HTML report show the same ones."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from tabulate import tabulate
+
+from maskpad_jax.metrics.summary import APCER_TARGETS, Metrics
+
+_RATES = ("apcer", "bpcer", "acer")
+_HEADERS = ["APCER %", "BPCER %", "ACER %"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+    label_columns: int = 1  # The columns after these hold numbers.
+
+    def __str__(self) -> str:
+        align = ["left" if i < self.label_columns else "right" for i in range(len(self.headers))]
+        table = tabulate(
+            self.rows, self.headers, disable_numparse=True, colalign=align if self.rows else None
+        )
+        return "\n".join(filter(None, [self.title, table, self.caption]))
+
+
+def percent(rate: float | None, bounds: Sequence[float] | None = None) -> str:
+    if rate is None:
+        return "-"
+    return f"{100 * rate:.2f}" + (
+        f" [{100 * bounds[0]:.1f}, {100 * bounds[1]:.1f}]" if bounds else ""
+    )
+
+
+def rate_cells(found: Metrics, names: Sequence[str] = _RATES) -> list[str]:
+    return [percent(found.get(name), found.get("intervals", {}).get(name)) for name in names]
+
+
+def splits_of(metrics: Metrics) -> dict[str, Metrics]:
+    return {name: metrics[name] for name in ("dev", "test") if name in metrics}
+
+
+def _levels(metrics: Metrics) -> Iterator[tuple[str, Metrics]]:
+    for name, found in splits_of(metrics).items():
+        yield name, found
+        if "videos" in found:
+            yield f"{name}, videos", found["videos"]
+
+
+def _auc(found: Metrics) -> str:
+    return f"{found['auc']:.4f}" if "auc" in found else "-"
+
+
+def result(metrics: Metrics) -> Grid:
+    rows, remarks = [], []
+    for name, found in _levels(metrics):
+        counts = [f"{found['live']:,}", f"{found['attacks']:,}"]
+        rows.append([name, *counts, *rate_cells(found), _auc(found), percent(found.get("eer"))])
+    for name, found in splits_of(metrics).items():
+        if bounds := found.get("intervals"):
+            remarks.append(f"{bounds['units']:,} {bounds['unit']}(s) in {name}")
+    caption = (
+        "Brackets are 95% bootstrap intervals over " + " and ".join(remarks) + "."
+        if remarks
+        else ""
+    )
+    for name, found in splits_of(metrics).items():
+        if "absent" in found:
+            caption += f" Some rates of {name} are absent: {found['absent']}."
+    title = f"Result at the threshold {metrics['threshold']:.4f} ({metrics['threshold_source']})"
+    return Grid(
+        title, ["split", "live", "attacks", *_HEADERS, "AUC", "EER %"], rows, caption.strip()
+    )
+
+
+def species(metrics: Metrics) -> Grid:
+    rows = []
+    for name, found in _levels(metrics):
+        bounds = found.get("intervals", {}).get("apcer_by_species", {})
+        for kind, rate in found.get("apcer_by_species", {}).items():
+            is_worst = rate == found["apcer_worst"] > 0 and len(found["apcer_by_species"]) > 1
+            rows.append(
+                [name, f"{kind} (worst)" if is_worst else kind, percent(rate, bounds.get(kind))]
+            )
+    return Grid("By attack species (ISO/IEC 30107-3)", ["split", "species", "APCER %"], rows, "", 2)
+
+
+def operating_points(metrics: Metrics) -> Grid:
+    rows = [
+        [name, *map(percent, found["bpcer_at_apcer"].values())]
+        for name, found in _levels(metrics)
+        if "bpcer_at_apcer" in found
+    ]
+    headers = ["split", *(f"at APCER {target:.0%}" for target in APCER_TARGETS)]
+    return Grid(
+        "BPCER % at a fixed APCER", headers, rows, "Each split sets its own threshold here."
+    )
+
+
+def as_deployed(metrics: Metrics) -> Grid:
+    rows = [
+        [
+            name,
+            percent(found["no_face_share"]),
+            str(found["unreadable"]),
+            *rate_cells(found.get("as_deployed", {})),
+        ]
+        for name, found in splits_of(metrics).items()
+    ]
+    caption = "The paper scores a frame without a face. Here it is rejected, as in `predict`."
+    return Grid("As deployed", ["split", "no face %", "unreadable", *_HEADERS], rows, caption)
+
+
+def heads(metrics: Metrics) -> Grid:
+    rows = [
+        [head, kind, name, *rate_cells(found), _auc(found)]
+        for head, kinds in metrics.get("heads", {}).items()
+        for kind, results in kinds.items()
+        for name, found in splits_of(results).items()
+        if "acer" in found
+    ]
+    caption = "Each head and score has its own dev threshold."
+    return Grid("By head and score", ["head", "score", "split", *_HEADERS, "AUC"], rows, caption, 3)
+
+
+def breakdowns(metrics: Metrics) -> Iterator[Grid]:
+    by = {name: found.get("by", {}) for name, found in splits_of(metrics).items()}
+    for column in dict.fromkeys(column for columns in by.values() for column in columns):
+        rows = [
+            [
+                name,
+                value or "(unknown)",
+                f"{found['live']:,}",
+                f"{found['attacks']:,}",
+                *rate_cells(found),
+                percent(found["as_deployed"].get("bpcer")),
+            ]
+            for name, columns in by.items()
+            for value, found in columns.get(column, {}).items()
+        ]
+        headers = ["split", column, "live", "attacks", *_HEADERS, "BPCER % as deployed"]
+        yield Grid(f"By {column.replace('_', ' ')}", headers, rows, "", 2)
+
+
+def grids(metrics: Metrics, brief: bool = False) -> list[Grid]:
+    """Every table that has rows, the result first."""
+    found = [result(metrics), species(metrics)]
+    if not brief:
+        found += [
+            operating_points(metrics),
+            as_deployed(metrics),
+            heads(metrics),
+            *breakdowns(metrics),
+        ]
+    return [grid for grid in found if grid.rows]
+
+
+def as_text(tables: Sequence[Grid], notes: Sequence[str]) -> str:
+    return "\n\n".join(
+        filter(None, [*map(str, tables), "\n".join(f"Note: {note}" for note in notes)])
+    )

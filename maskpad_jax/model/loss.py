@@ -1,0 +1,31 @@
+"""The multi-head, multi-class loss with label smoothing (section 3.3 of the paper)."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from maskpad_jax.model.architecture import CONCAT
+from maskpad_jax.model.network import Logits
+from maskpad_jax.model.norm import Mask
+
+Labels = Int[Array, " batch"]
+
+
+def cross_entropy(logits: Logits, labels: Labels, mask: Mask, smoothing: float) -> Float[Array, ""]:
+    """The mean over the rows that `mask` keeps. Softmax is our reading of Eq. 3."""
+    classes = logits.shape[-1]
+    targets = (1 - smoothing) * jax.nn.one_hot(
+        labels, classes, dtype=logits.dtype
+    ) + smoothing / classes
+    return jnp.mean(-(targets * jax.nn.log_softmax(logits)).sum(-1), where=mask)
+
+
+def multi_head_loss(
+    logits: Mapping[str, Logits], labels: Labels, mask: Mask, smoothing: float, stream_weight: float
+) -> Float[Array, ""]:
+    """Eq. 4: `concat + stream_weight (vanilla + cdc)`. A lone stream has only its own loss."""
+    losses = {head: cross_entropy(z, labels, mask, smoothing) for head, z in logits.items()}
+    deciding = losses.pop(CONCAT if CONCAT in losses else next(iter(losses)))
+    return deciding + stream_weight * sum(losses.values())

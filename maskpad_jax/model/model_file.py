@@ -1,0 +1,99 @@
+"""`model.safetensors`: the weights, and in its header all else that is needed to use them."""
+
+import dataclasses
+import json
+import zlib
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from maskpad_jax.faces.crops import Preprocessing
+from maskpad_jax.files import run_folder, storage
+from maskpad_jax.files.errors import InputError, require_choice
+from maskpad_jax.files.jobs import log
+from maskpad_jax.model.architecture import Architecture
+from maskpad_jax.model.network import Weights
+from maskpad_jax.model.scores import SCORES
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    architecture: Architecture
+    weights: Weights = dataclasses.field(repr=False)
+    preprocessing: Preprocessing
+    score: str = "probability"
+    threshold: float | None = None  # None until calibrated on a dev split
+    verified: bool = True  # False if converted from a checkpoint without comparing outputs
+
+    def __post_init__(self) -> None:
+        require_choice("model.score", self.score, SCORES)
+
+    def require_threshold(self) -> float:
+        if self.threshold is None:
+            raise InputError(
+                "This model has no threshold, so it cannot decide. Calibrate it on a dev split: "
+                "maskpad evaluate MODEL --config=... --workdir=DIR --calibrate"
+            )
+        if not self.verified:
+            log.warning("This model is unverified: it was converted without --verify.")
+        return self.threshold
+
+    def description(self) -> dict[str, Any]:
+        """Everything but the weights."""
+        without_weights = dataclasses.asdict(dataclasses.replace(self, weights={}))
+        del without_weights["weights"]
+        return {"format_version": FORMAT_VERSION, **without_weights}
+
+    @classmethod
+    def described_by(cls, description: dict[str, Any], weights: Weights, source: object) -> "Model":
+        if (version := description["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{source} has format version {version}, and this maskpad-jax reads up to "
+                f"{FORMAT_VERSION}. Upgrade maskpad-jax."
+            )
+        return cls(
+            Architecture(**description["architecture"]),
+            weights,
+            Preprocessing(**description["preprocessing"]),
+            description["score"],
+            description["threshold"],
+            description["verified"],
+        )
+
+    def save(self, path: storage.PathLike) -> None:
+        weights = {name: np.ascontiguousarray(value) for name, value in self.weights.items()}
+        header = self.description() | {"crc32": checksum(weights)}
+        storage.write_whole(path, safetensors.numpy.save(weights, {"maskpad": json.dumps(header)}))
+
+    @classmethod
+    def load(cls, path: storage.PathLike) -> "Model":
+        """Opens a model file, or the one in a run folder."""
+        file = storage.locate(path)
+        if file.is_dir():
+            file = file / run_folder.MODEL
+        if not file.exists():
+            raise InputError(f"There is no model at {file}. A run writes one when it finishes.")
+        if file.suffix in (".pt", ".pth", ".onnx"):
+            raise InputError(f"{file} is not a .safetensors model. See `maskpad convert --help`.")
+        data = file.read_bytes()
+        try:
+            weights = safetensors.numpy.load(data)
+            header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+            description = json.loads(header["__metadata__"]["maskpad"])
+            model = cls.described_by(description, weights, file)
+            is_whole = description["crc32"] == checksum(weights)
+        except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"{file} is damaged, or is not a maskpad model ({error}).") from None
+        if not is_whole:
+            raise InputError(f"{file} is damaged: its weights do not match their checksum.")
+        return model
+
+
+def checksum(arrays: Weights) -> int:
+    crc = 0
+    for name in sorted(arrays):
+        crc = zlib.crc32(np.ascontiguousarray(arrays[name]).data, zlib.crc32(name.encode(), crc))
+    return crc
