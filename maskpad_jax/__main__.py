@@ -1,0 +1,5 @@
+"""`python -m maskpad_jax` is `maskpad`."""
+
+from maskpad_jax.cli.main import run
+
+run()

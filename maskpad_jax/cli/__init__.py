@@ -1,0 +1,1 @@
+"""The `maskpad` command: parse, call, print."""

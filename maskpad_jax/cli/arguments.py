@@ -1,0 +1,208 @@
+"""Every command's flags and help."""
+
+import argparse
+from collections.abc import Sequence
+
+import maskpad_jax
+
+_MODEL = "a run folder or a .safetensors model file"
+_DETECTOR = "yunet, none (pictures are already cropped) or a CSV of boxes; by default the model's"
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The flags, with each `--config.KEY=VALUE` or `--config.KEY VALUE` gathered in `overrides`."""
+    parser, overrides, rest = build_parser(), [], []
+    words = iter(argv)
+    for word in words:
+        if not word.startswith("--config."):
+            rest.append(word)
+        elif "=" in word:
+            overrides.append(word)
+        elif (value := next(words, "--")).startswith("--"):
+            parser.error(f"{word} needs a value, as in {word}=VALUE")
+        else:
+            overrides.append(f"{word}={value}")
+    args = parser.parse_args(rest, argparse.Namespace(overrides=overrides))
+    if overrides and "config" not in args:
+        parser.error(f"{args.command} takes no config, so {overrides[0]} means nothing to it")
+    return args
+
+
+def build_parser() -> argparse.ArgumentParser:
+    style: dict = {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
+    parser = argparse.ArgumentParser(
+        "maskpad",
+        description="Train and use a network that tells live faces from 3D masks.",
+        epilog="example:\n  maskpad train --config=demo\n  maskpad predict runs/demo photo.jpg",
+        **style,
+    )
+    parser.add_argument("--version", action="version", version=maskpad_jax.__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *examples: str) -> argparse.ArgumentParser:
+        epilog = "example:" + "".join(f"\n  maskpad {name} {example}" for example in examples)
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=epilog,
+            **style,
+        )
+
+    def config(p: argparse.ArgumentParser, default: str = "") -> None:
+        text = "a config's name or file; change a setting with --config.KEY=VALUE"
+        p.add_argument(
+            "--config",
+            required=not default,
+            metavar="NAME_OR_FILE",
+            help=text + (default and f" (default: {default})"),
+        )
+
+    def workdir(p: argparse.ArgumentParser, default: str) -> None:
+        p.add_argument(
+            "--workdir",
+            metavar="DIR",
+            help=f"a folder or gs:// path for the results (default: {default})",
+        )
+
+    def apcer(p: argparse.ArgumentParser) -> None:
+        p.add_argument(
+            "--apcer",
+            type=float,
+            metavar="FRACTION",
+            help="calibrate at this dev APCER, such as 0.01, not at the EER",
+        )
+
+    p = command(
+        "train", "build the dataset, train, evaluate and write a run folder; run it again to resume",
+        "--config=demo", "--config=small --config.data.root=photos --workdir=runs/mine",
+    )  # fmt: skip
+    config(p)
+    workdir(p, "runs/<config name>")
+    p.add_argument(
+        "--distributed",
+        action="store_true",
+        help="join the other hosts of a TPU slice or a Slurm job",
+    )
+    p.add_argument(
+        "--coordinator", metavar="HOST:PORT", help="on any other cluster, the address of host 0"
+    )
+    p.add_argument("--hosts", type=int, metavar="N", help="with --coordinator, the number of hosts")
+    p.add_argument(
+        "--host-id", type=int, metavar="I", help="with --coordinator, this host's number from 0"
+    )
+    p.add_argument(
+        "--profile", action="store_true", help="trace ten steps into <workdir>/tensorboard"
+    )
+
+    config(
+        command(
+            "prepare", "build the dataset and stop", "--config=dual --config.data.root=HiFiMask"
+        )
+    )
+
+    p = command(
+        "evaluate", "score a dataset with a trained model, or make a run's report again",
+        "runs/dual --config=small --config.data.root=photos --workdir=runs/check",
+        "runs/dual --config=small --config.data.root=photos --workdir=runs/strict --apcer=0.01",
+        "runs/dual",
+    )  # fmt: skip
+    p.add_argument("model", metavar="MODEL", help=_MODEL)
+    config(p, "the run's own")
+    workdir(p, "the run's own, to make its report again")
+    p.add_argument("--detector", help=_DETECTOR)
+    p.add_argument(
+        "--calibrate",
+        action="store_true",
+        help="set the threshold at the dev EER, and write a new model file",
+    )
+    apcer(p)
+
+    p = command(
+        "predict", "score pictures, folders and videos, as CSV on standard output",
+        "runs/demo photo.jpg clip.mp4 folder > scores.csv",
+    )  # fmt: skip
+    p.add_argument("model", metavar="MODEL", help=_MODEL)
+    p.add_argument("inputs", metavar="INPUT", nargs="+", help="a picture, a video or a folder")
+    p.add_argument("--detector", help=_DETECTOR)
+    p.add_argument(
+        "--all-faces", action="store_true", help="score every face, not only the main one"
+    )
+    p.add_argument(
+        "--frames",
+        type=int,
+        default=10,
+        metavar="N",
+        help="frames to score in a video (default: 10)",
+    )
+    p.add_argument(
+        "--annotate", metavar="DIR", help="write each picture with its boxes and decisions"
+    )
+    p.add_argument("--explain", metavar="DIR", help="write each face with its Grad-CAM overlays")
+
+    p = command(
+        "metrics", "compute every metric from anyone's score files", "dev.csv test.csv --report=out"
+    )
+    p.add_argument(
+        "dev", metavar="DEV.csv", help="columns label,score and any others; sets the threshold"
+    )
+    p.add_argument("test", metavar="TEST.csv", nargs="?", help="scored at dev's threshold")
+    p.add_argument("--json", action="store_true", help="print JSON in the shape of metrics.json")
+    p.add_argument(
+        "--live", default="", metavar="LABEL", help="the label that means live, such as 1"
+    )
+    apcer(p)
+    p.add_argument("--report", metavar="DIR", help="also write report.html and its figures there")
+
+    p = command(
+        "compare",
+        "print one table over runs, with mean and spread over seeds",
+        "runs/dual-* runs/cdc_only-*",
+    )
+    p.add_argument("runs", metavar="RUN", nargs="+", help="a finished run's folder")
+
+    p = command(
+        "sweep", "search learning rate, dropout and batch size on dev; run it again to resume",
+        "--config=small --config.data.root=photos --workdir=runs/search --trials=20",
+    )  # fmt: skip
+    config(p)
+    workdir(p, "runs/<config name>-sweep")
+    p.add_argument(
+        "--trials", type=int, default=20, metavar="N", help="trials in all (default: 20)"
+    )
+
+    p = command(
+        "convert", "move a model between .safetensors and PyTorch's .pt, or export it to .onnx",
+        "runs/dual model.onnx", "runs/dual model.pt",
+        "theirs.pt model.safetensors --config.model.theta=0.7 --verify=check.npz",
+    )  # fmt: skip
+    p.add_argument("source", metavar="SOURCE", help=f"{_MODEL}, or a PyTorch checkpoint")
+    p.add_argument("target", metavar="TARGET", help="a .safetensors, .pt or .onnx file")
+    config(p, "dual, for a checkpoint of your own")
+    p.add_argument(
+        "--verify",
+        metavar="FILE.npz",
+        help="your inputs and logits, which the result must reproduce",
+    )
+
+    p = command(
+        "crosscheck", "compare every number with the PyTorch reference", "", "runs/demo --steps=20"
+    )
+    p.add_argument("model", metavar="MODEL", nargs="?", help=f"{_MODEL} (default: random weights)")
+    config(p, "dual")
+    p.add_argument(
+        "--steps", type=int, default=3, metavar="N", help="Adam steps in float64 (default: 3)"
+    )
+
+    p = command(
+        "identify", "run UHDB31's face identification protocols",
+        "--config=uhdb31 --config.data.root=UHDB31 --workdir=runs/sface",
+    )  # fmt: skip
+    config(p, "uhdb31")
+    workdir(p, "runs/<config name>")
+    p.add_argument(
+        "--embedder",
+        metavar="FILE",
+        help="an ONNX face model, or an .npz of paths and embeddings (default: SFace)",
+    )
+    return parser

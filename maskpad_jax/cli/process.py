@@ -1,0 +1,47 @@
+"""Process-wide settings. The command makes them; the library never does."""
+
+import logging
+import os
+import platform
+import sys
+import warnings
+
+
+def use_huge_pages() -> None:
+    """Starts this same command again in place, with glibc asked for huge pages.
+
+    XLA allocates its scratch memory afresh for every step, and faulting it in 4 kB at a time takes
+    a quarter of a training step on a CPU. glibc reads the setting only as a process starts.
+    """
+    if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
+        environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+        os.execve(sys.executable, sys.orig_argv, environment)
+
+
+def configure() -> None:
+    """Keeps compiled code between runs, and libraries' chatter off the terminal."""
+    from maskpad_jax.files import storage
+
+    for name, value in {
+        "JAX_COMPILATION_CACHE_DIR": str(storage.cache_folder() / "xla"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.05",
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        "OPENCV_LOG_LEVEL": "SILENT",
+        "OPENCV_FFMPEG_LOGLEVEL": "-8",
+    }.items():
+        os.environ.setdefault(name, value)
+    if (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms:
+        os.environ["JAX_PLATFORMS"] += ",cpu"  # Exact metrics need float64, which TPUs lack.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    log = logging.getLogger("maskpad")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Plain())
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+
+
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
+        return prefix + record.getMessage()

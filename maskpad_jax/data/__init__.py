@@ -1,0 +1,1 @@
+"""Opening a built dataset, augmenting it, and feeding it to the devices."""

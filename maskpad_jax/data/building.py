@@ -1,0 +1,140 @@
+"""From a config's `data` section to a built dataset of face crops."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+from etils import epath
+
+import tfds_builders
+from maskpad_jax.data import records
+from maskpad_jax.faces import detection
+from maskpad_jax.faces.crops import Preprocessing
+from maskpad_jax.files import jobs, labels, storage
+from maskpad_jax.files.errors import InputError, require_choice, require_range
+from maskpad_jax.files.jobs import log
+from maskpad_jax.files.pictures import Picture
+from tfds_builders.base import PictureBuilder, Preparation, variant_prefix
+
+# Each builder, and the settings that only it takes.
+BUILDERS: dict[str, tuple[type[PictureBuilder], tuple[str, ...]]] = {
+    "hifimask": (tfds_builders.Hifimask, ()),
+    "folder": (tfds_builders.Folder, ("live",)),
+    "synthetic": (tfds_builders.Synthetic, ()),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSettings:
+    """A config's `data` section."""
+
+    name: str
+    root: str
+    protocol: str
+    live: str
+    pattern: str
+    image_size: int
+    detector: str
+    crop_scale: float
+    min_confidence: float | None
+
+    def __post_init__(self) -> None:
+        require_choice("data.name", self.name, BUILDERS)
+        require_range("data.min_confidence", self.noise_cut, 0, 1)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(self.image_size, detection.kind_of(self.detector), self.crop_scale)
+
+    @property
+    def noise_cut(self) -> float:
+        default = detection.NOISE_CUTS[self.preprocessing.detector]
+        return default if self.min_confidence is None else self.min_confidence
+
+
+def data_dir() -> epath.Path:
+    return storage.locate(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+
+
+def build(
+    settings: DataSettings, splits: tuple[str, ...] = labels.SPLITS, all_test: bool = False
+) -> str:
+    """Builds these splits, unless they are built already, and returns the dataset's folder."""
+    builder_class, own_settings = BUILDERS[settings.name]
+    configs = builder_class.CONFIGS
+    protocol = settings.protocol if len(configs) > 1 else configs[0]
+    require_choice("data.protocol", protocol, configs)
+    # A dataset that is built already needs no detector, and so no download.
+    detector = functools.cache(lambda: detection.open_detector(settings.detector))
+    preparation = _preparation(settings, detector)
+    if not settings.root and builder_class is not tfds_builders.Synthetic:
+        return _only_one_built(builder_class, variant_prefix(protocol, preparation), splits[0])
+    remote = storage.is_remote(data_dir())
+    # array_record reads gs:// but cannot write it, so a bucket's dataset is built here first.
+    with tempfile.TemporaryDirectory() as staging:
+        builder = builder_class(
+            root=settings.root,
+            config=protocol,
+            preparation=preparation,
+            splits=splits,
+            all_test=all_test,
+            data_dir=staging if remote else data_dir(),
+            **{name: getattr(settings, name) for name in own_settings},
+        )
+        folder = data_dir() / builder.info.full_name
+        if not (folder / records.INFO_FILE).exists():
+            detector()  # Open it once, before the threads need it.
+            log.info(f"Building {len(builder.listing.samples()):,} crops in {folder}")
+            cv2.setNumThreads(0)  # We run a thread on each core ourselves.
+            with contextlib.redirect_stdout(None):  # TFDS prints what we have just logged.
+                builder.download_and_prepare()
+            if remote:
+                _upload(builder.data_path, folder)
+    return str(folder)
+
+
+def _preparation(settings: DataSettings, detector: Callable[[], detection.Detector]) -> Preparation:
+    preprocessing = settings.preprocessing
+    key: dict[str, Any] = dataclasses.asdict(preprocessing)
+    if preprocessing.detector == "boxes":
+        key["boxes"] = hashlib.sha256(storage.locate(settings.detector).read_bytes()).hexdigest()
+
+    def prepare(picture: Picture, path: str, split: str) -> tuple[Picture, float | None]:
+        (crop,) = preprocessing.crops(picture, detector(), path, trim_black_edges=split == "train")
+        return crop.pixels, crop.face.confidence if crop.face else None
+
+    return Preparation(key, settings.image_size, prepare)
+
+
+def _only_one_built(builder_class: type[PictureBuilder], prefix: str, split: str) -> str:
+    infos = (data_dir() / builder_class.name).glob(
+        f"{prefix}*/{builder_class.VERSION}/{records.INFO_FILE}"
+    )
+    built = sorted(info.parent for info in infos if split in records.split_names(info.parent))
+    sources = [f"{f} (from {storage.read_json(f / 'source.json')['root']})" for f in built]
+    if not built:
+        raise InputError(
+            f"data.root is not set, and no {builder_class.name} dataset is built for these settings "
+            f"in {data_dir()}. {builder_class.HOW_TO_GET}"
+        )
+    if len(built) > 1:
+        raise InputError(
+            "data.root is not set, and several datasets are built for these settings. Set "
+            "--config.data.root, or delete all but one of:\n  " + "\n  ".join(sources)
+        )
+    log.info(f"data.root is not set, so using {sources[0]}")
+    return str(built[0])
+
+
+def _upload(local: epath.Path, remote: epath.Path) -> None:
+    files = [file for file in local.iterdir() if file.name != records.INFO_FILE]
+    uploads = jobs.in_parallel(lambda file: file.copy(remote / file.name, overwrite=True), files)
+    for _ in jobs.progress(uploads, "Uploading", len(files)):
+        pass
+    (local / records.INFO_FILE).copy(remote / records.INFO_FILE, overwrite=True)

@@ -1,0 +1,75 @@
+"""Batches from grain, prefetched to the devices.
+
+A training batch is a pure function of the seed and the step, whatever the number of threads or
+hosts. So resuming is a slice, and a checkpoint holds no iterator.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import cv2
+import grain
+import numpy as np
+from jax.sharding import Mesh
+
+from maskpad_jax.data.augment import Augment
+from maskpad_jax.data.records import Split
+from maskpad_jax.data.selection import TrainingSet
+from maskpad_jax.files import jobs
+from maskpad_jax.model import devices
+
+
+def training_batch(
+    data: TrainingSet, augment: Augment, seed: int, batch_size: int, rows: range
+) -> Callable[[int], tuple[np.ndarray, ...]]:
+    """Returns a function from a step to these rows of its batch: crops, class numbers and a mask."""
+    examples = (
+        grain.MapDataset.range(len(data.rows))
+        .shuffle(seed)
+        .repeat()
+        .random_map(
+            lambda i, rng: (augment(data.split[data.rows[i]], rng), data.targets[i]), seed=seed
+        )
+    )
+
+    def batch(step: int) -> tuple[np.ndarray, ...]:
+        crops, targets = _blank(data.split, len(rows)), np.zeros(len(rows), np.int32)
+        mask = np.array(rows) < batch_size
+        for i in range(mask.sum()):
+            crops[i], targets[i] = examples[step * batch_size + rows[i]]
+        return crops, targets, mask
+
+    return batch
+
+
+def evaluation_batch(split: Split, batch_size: int, rows: range) -> Callable[[int], np.ndarray]:
+    """The same for a split in its own order. The last batch is padded with black crops."""
+
+    def batch(step: int) -> np.ndarray:
+        crops = _blank(split, len(rows))
+        for i, row in enumerate(rows):
+            if step * batch_size + row < len(split):
+                crops[i] = split[step * batch_size + row]
+        return crops
+
+    return batch
+
+
+def _blank(split: Split, count: int) -> np.ndarray:
+    return np.zeros((count, split.image_size, split.image_size, 3), np.uint8)
+
+
+@contextlib.contextmanager
+def prefetched(batch: Callable[[int], Any], steps: range, mesh: Mesh) -> Iterator[Iterator[Any]]:
+    """Makes the batches of these steps on many threads, and keeps two ready on the devices."""
+    cv2.setNumThreads(0)  # OpenCV's own threads would fight with grain's.
+    threads = min(16, max(1, jobs.cores() // 2))
+    batches = grain.MapDataset.range(steps.start, steps.stop).map(batch)
+    on_host = batches.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=2 * threads))
+    on_devices = on_host.map(lambda rows: devices.put_rows(rows, mesh))
+    iterator = iter(
+        grain.experimental.ThreadPrefetchIterDataset(on_devices, prefetch_buffer_size=2)
+    )
+    with contextlib.closing(iterator):
+        yield iterator

@@ -1,0 +1,1 @@
+"""Using a trained model: crops to scores, and pictures to decisions."""

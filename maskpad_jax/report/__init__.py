@@ -1,0 +1,1 @@
+"""Figures, Grad-CAM and the HTML pages."""

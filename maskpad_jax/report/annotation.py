@@ -1,0 +1,68 @@
+"""Pictures of predictions: a frame with its boxes, and each face with its Grad-CAM."""
+
+import cv2
+import numpy as np
+
+from maskpad_jax.files import pictures
+from maskpad_jax.files.labels import ATTACK, LIVE
+from maskpad_jax.files.pictures import Picture
+from maskpad_jax.inference.predictor import Examined, Prediction
+from maskpad_jax.report.gradcam import Explainer, enlarged
+
+_COLOURS = {LIVE: (0, 135, 95), ATTACK: (213, 60, 0)}
+_GREY = (70, 70, 70)
+_MIN_SIDE = 320  # A smaller picture is enlarged, so that its label fits.
+
+
+def annotated(examined: Examined) -> Picture:
+    picture = examined.frame.load()
+    zoom = max(1, _MIN_SIDE / max(picture.shape[:2]))
+    picture = pictures.resize(
+        picture, round(zoom * picture.shape[1]), round(zoom * picture.shape[0])
+    )
+    scale = max(0.55, max(picture.shape[:2]) / 1100)
+    for prediction in examined.predictions:
+        x, y, width, height = (round(zoom * value) for value in prediction.box or (0, 0, 0, 0))
+        colour = _COLOURS.get(prediction.decision, _GREY)
+        cv2.rectangle(picture, (x, y, width, height), colour, round(4 * scale))
+        _label(picture, _verdict(prediction), x, y, colour, scale)
+    return picture
+
+
+def explained(examined: Examined, explainer: Explainer) -> Picture:
+    """A row for each face: its crop, and each stream's evidence for the decision."""
+    rows = []
+    for crop, prediction in zip(examined.crops, examined.predictions, strict=True):
+        target, overlays = explainer.overlays(crop.pixels, prediction.decision)
+        tiles = {_verdict(prediction): enlarged(crop.pixels)} | {
+            f"{s}: {target}": o for s, o in overlays.items()
+        }
+        for text, tile in tiles.items():
+            _label(tile, text, 0, 0, _GREY, 0.5)
+        rows.append(np.hstack(list(tiles.values())))
+    return np.vstack(rows)
+
+
+def _verdict(prediction: Prediction) -> str:
+    return prediction.decision + ("" if prediction.score is None else f" {prediction.score:.3f}")
+
+
+def _label(
+    picture: Picture, text: str, x: int, y: int, colour: tuple[int, ...], scale: float
+) -> None:
+    """Writes above this point, or as near to it as the picture allows."""
+    font, weight, margin = cv2.FONT_HERSHEY_SIMPLEX, max(1, round(1.5 * scale)), round(8 * scale)
+    (width, height), _ = cv2.getTextSize(text, font, scale, weight)
+    width, height = width + 2 * margin, height + 2 * margin
+    x, top = max(0, min(x, picture.shape[1] - width)), max(0, y - height)
+    cv2.rectangle(picture, (x, top, width, height), colour, cv2.FILLED)
+    cv2.putText(
+        picture,
+        text,
+        (x + margin, top + height - margin),
+        font,
+        scale,
+        (255, 255, 255),
+        weight,
+        cv2.LINE_AA,
+    )

@@ -1,0 +1,62 @@
+"""Grad-CAM (Selvaraju et al., 2017) on each stream's final feature map."""
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from maskpad_jax.files import pictures
+from maskpad_jax.files.pictures import Picture
+from maskpad_jax.inference.scorer import fold
+from maskpad_jax.model.kernels import Compute
+from maskpad_jax.model.model_file import Model
+from maskpad_jax.model.network import Crops, DualStream, Logits
+
+OVERLAY_SIDE = 224
+
+
+@jax.jit
+def grad_cam(
+    network: DualStream, crops: Crops
+) -> tuple[dict[str, Float[Array, "batch classes h w"]], Logits]:
+    """For each stream and class, `relu(sum_k mean(d logit / d A_k) A_k)`; and the logits."""
+    out, head = network(crops), network.architecture.heads[-1]
+    maps = {name: jnp.asarray(value, out.features.dtype) for name, value in out.maps.items()}
+    # Samples are independent, so the gradient of their sum is each one's own.
+    slopes = jax.jacrev(lambda maps: network.classify(maps)[0][head].sum(0))(maps)
+    weighted = {
+        name: jnp.einsum(
+            "cnk,nhwk->nchw", slopes[name].mean((2, 3)), maps[name], precision="highest"
+        )
+        for name in maps
+    }
+    return jax.tree.map(jax.nn.relu, weighted), out.logits[head]
+
+
+class Explainer:
+    def __init__(self, model: Model) -> None:
+        self._architecture = model.architecture
+        self._network = fold(model.architecture, Compute.choose(), model.weights)
+
+    def overlays(self, crop: Picture, label: str) -> tuple[str, dict[str, Picture]]:
+        """Each stream's evidence for a class, drawn on the crop, and the name of that class.
+
+        For an attack that is not one of the model's classes, it is the likeliest attack class.
+        """
+        heats, logits = jax.device_get(grad_cam(self._network, crop[None]))
+        classes = self._architecture.classes
+        target = classes.index(label) if label in classes else 1 + int(logits[0, 1:].argmax())
+        return classes[target], {
+            s: _overlay(crop, heats[s][0, target]) for s in self._architecture.streams
+        }
+
+
+def enlarged(crop: Picture) -> Picture:
+    return pictures.resize(crop, OVERLAY_SIDE, OVERLAY_SIDE)
+
+
+def _overlay(crop: Picture, heat: np.ndarray) -> Picture:
+    heat = cv2.resize(heat / (heat.max() or 1), (OVERLAY_SIDE, OVERLAY_SIDE))
+    colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1]
+    return cv2.addWeighted(enlarged(crop), 0.55, colours, 0.45, 0)

@@ -1,0 +1,76 @@
+"""A self-contained HTML page of tables and figures."""
+
+import base64
+import dataclasses
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import jinja2
+import matplotlib
+from etils import epath
+from matplotlib.figure import Figure
+
+from maskpad_jax.files import storage
+from maskpad_jax.metrics.display import Grid
+
+# A decorator for whatever draws. Users' names are never read as TeX, and PDFs embed TrueType,
+# as publishers ask.
+styled = matplotlib.rc_context({
+    "text.parse_math": False,
+    "pdf.fonttype": 42,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "legend.frameon": False,
+    "axes.prop_cycle": matplotlib.cycler(
+        color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
+    ),
+})  # fmt: skip
+
+
+@dataclasses.dataclass(frozen=True)
+class Plot:
+    name: str  # of its files
+    title: str
+    figure: Figure
+    caption: str = ""
+
+
+def panels(
+    rows: int, columns: int, width: float = 9, height: float = 3.2, **kwargs: Any
+) -> tuple[Figure, Any]:
+    """A figure and its grid of axes, without pyplot's global state."""
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **kwargs)
+
+
+@dataclasses.dataclass(frozen=True)
+class Page:
+    title: str
+    headline: str
+    notes: Sequence[str]
+    parts: Sequence[Grid | Plot]
+    links: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @styled
+    def write(self, file: epath.Path, figures: epath.Path) -> None:
+        """Writes the page, and each of its figures as a PDF and a PNG under `figures`."""
+        images = {}
+        for plot in (part for part in self.parts if isinstance(part, Plot)):
+            for kind in ("pdf", "png"):
+                content = io.BytesIO()
+                with warnings.catch_warnings():
+                    warnings.filterwarnings(
+                        "ignore", "Glyph"
+                    )  # a name in a script that the font lacks
+                    plot.figure.savefig(content, format=kind, dpi=150)
+                storage.write_whole(figures / f"{plot.name}.{kind}", content.getvalue())
+            images[plot.name] = base64.b64encode(content.getvalue()).decode()
+        loader = jinja2.PackageLoader("maskpad_jax.report")
+        template = jinja2.Environment(
+            loader=loader, autoescape=True, trim_blocks=True
+        ).get_template("page.html")
+        storage.write_whole(file, template.render(page=self, images=images))

@@ -1,0 +1,84 @@
+"""Writing `report.html` for a model, and `faces.html` beside it.
+
+The datasets' licences forbid passing faces on, and reports get passed on. So all that shows a
+face is in `faces.html` and `faces/`, and the report only links to it.
+"""
+
+import dataclasses
+
+import jax
+import numpy as np
+from etils import epath
+
+from maskpad_jax.data.augment import Augment
+from maskpad_jax.data.records import Dataset, Split
+from maskpad_jax.evaluation.results import Results
+from maskpad_jax.files import run_folder, storage, tables
+from maskpad_jax.files.errors import InputError
+from maskpad_jax.files.jobs import log
+from maskpad_jax.inference.scorer import Scorer
+from maskpad_jax.model import devices
+from maskpad_jax.model.kernels import Compute
+from maskpad_jax.model.model_file import Model
+from maskpad_jax.report import plots, sheets
+from maskpad_jax.report.gradcam import Explainer
+from maskpad_jax.report.page import Page, Plot
+from maskpad_jax.report.scores_page import deciding_split, scores_page
+
+TSNE_SAMPLES = 512
+
+
+def publish(folder: epath.Path, model: Model, dataset: Dataset, results: Results) -> None:
+    """If `folder` is a run's, the pages also show its training and its augmentation."""
+    name, table = deciding_split(results.scores)
+    split = dataset.splits[name]
+    figures = [_features(model, split)]
+    faces = [
+        sheets.attention(Explainer(model), split),
+        sheets.mistakes(split, table, results.metrics["threshold"]),
+    ]
+    if "best_epoch" in results.metrics:
+        history = tables.read_table(folder / run_folder.HISTORY, ["epoch"])
+        figures.append(plots.training_curves(history, results.metrics["best_epoch"]))
+        augment = Augment(storage.read_json(folder / run_folder.CONFIG)["augment"])
+        faces.append(sheets.augmented(dataset.splits["train"], augment))
+    title = f"{folder.name}, on {dataset.name}"
+    warning = "This page shows faces from the dataset. Check its licence before you pass it on."
+    Page(
+        title,
+        "Faces",
+        [warning],
+        list(filter(None, faces)),
+        {"Back to the report": run_folder.REPORT},
+    ).write(folder / run_folder.FACES, folder / "faces")
+    links = {
+        "Grad-CAM, mistakes and augmentation, on a separate page because they show faces": run_folder.FACES
+    }
+    page = scores_page(title, results.scores, results.metrics, figures)
+    dataclasses.replace(page, links=links).write(folder / run_folder.REPORT, folder / "figures")
+    log.info(f"Wrote {folder / run_folder.REPORT}")
+
+
+def publish_run(folder: epath.Path, built: str) -> Results:
+    """The report of a finished run, from the files in its folder and its built dataset."""
+    dataset, results = Dataset.open(built), Results.read(folder)
+    if dataset.digests() != storage.read_json(folder / run_folder.CONFIG)["dataset"]:
+        raise InputError(f"{folder} holds results on another dataset. Choose another --workdir.")
+    publish(folder, Model.load(folder), dataset, results)
+    return results
+
+
+def _features(model: Model, split: Split) -> Plot | None:
+    by_class = sheets.spread_by_class(split, TSNE_SAMPLES // len(set(split.label)))
+    if not by_class:
+        return None
+    rows = np.concatenate(list(by_class.values()))
+    scorer = Scorer(
+        model.architecture,
+        model.weights,
+        Compute.choose(),
+        devices.data_mesh(jax.local_devices()[:1]),
+    )
+    whole_batches = np.resize(rows, -(-len(rows) // scorer.batch_size) * scorer.batch_size)
+    features = scorer.score(np.stack([split[row] for row in whole_batches])).features
+    return plots.feature_map(split.name, features[: len(rows)], split.label[rows])

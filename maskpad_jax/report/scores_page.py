@@ -1,0 +1,126 @@
+"""The part of a report that needs only scores, and so serves anyone's score files."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from maskpad_jax.files.labels import OK
+from maskpad_jax.metrics import display
+from maskpad_jax.metrics.display import Grid
+from maskpad_jax.metrics.score_file import ScoreTable
+from maskpad_jax.metrics.summary import Metrics
+from maskpad_jax.report import plots
+from maskpad_jax.report.page import Page, Plot
+from maskpad_jax.report.poses import PoseGrid
+
+# Table 1 of the paper: APCER, BPCER and ACER in percent, on the challenge's test split.
+_LEADERBOARD = {
+    "VisionLabs": (3.777, 2.330, 3.053),
+    "The paper": (1.858, 4.452, 3.155),
+    "CLFM": (3.708, 2.722, 3.215),
+    "oldiron666": (4.944, 2.653, 3.798),
+    "Reconova Lab": (2.126, 6.367, 4.247),
+}
+
+
+def scores_page(
+    title: str, scores: Mapping[str, ScoreTable], metrics: Metrics, figures: list[Plot | None]
+) -> Page:
+    """The result, then the figures with these among them, then every other table."""
+    split, table = list(scores.items())[-1]
+    result, *details = display.grids(metrics)
+    labelled = {name: table.labelled() for name, table in scores.items()}
+    parts = [
+        result,
+        _beside_the_paper(metrics),
+        *rejections_by_pose(table, metrics["threshold"]),
+        plots.error_curves(labelled, metrics["threshold"]),
+        plots.distributions(split, table, _score_columns(table, metrics)),
+        *figures,
+        *details,
+        _mistakes(*deciding_split(scores), metrics["threshold"]),
+    ]
+    return Page(title, _headline(metrics), metrics["notes"], [part for part in parts if part])
+
+
+def deciding_split(scores: Mapping[str, ScoreTable]) -> tuple[str, ScoreTable]:
+    """Test if it has labels, and otherwise dev."""
+    return max(reversed(scores.items()), key=lambda item: (item[1].label != "").any())
+
+
+def _headline(metrics: Metrics) -> str:
+    for name, found in reversed(display.splits_of(metrics).items()):
+        if rates := [
+            f"{rate.upper()} {found[rate]:.2%}"
+            for rate in ("acer", "apcer", "bpcer")
+            if rate in found
+        ]:
+            return f"{name.capitalize()}: {', '.join(rates)}"
+    return "There are no labels, so there are no error rates."
+
+
+def _score_columns(
+    table: ScoreTable, metrics: Metrics
+) -> dict[str, tuple[np.ndarray, float | None]]:
+    heads = {name.split("_")[0] for name in table.variants}
+    head = "concat" if "concat" in heads else min(heads, default="")
+    titles = {"probability": "Probability of live", "tempered": "After temperature scaling"}
+    if not all(f"{head}_{kind}" in table.variants for kind in titles):
+        return {"": (table.score, metrics["threshold"])}
+    thresholds = {
+        kind: found["threshold"] for kind, found in metrics.get("heads", {}).get(head, {}).items()
+    }
+    thresholds[metrics.get("score")] = metrics["threshold"]
+    return {
+        title: (table.variants[f"{head}_{kind}"], thresholds.get(kind))
+        for kind, title in titles.items()
+    }
+
+
+def _beside_the_paper(metrics: Metrics) -> Grid | None:
+    if metrics.get("dataset") != "hifimask/p3" or "test" not in metrics:
+        return None
+    rows = [["This run, by video", *display.rate_cells(metrics["test"]["videos"])]]
+    rows += [[team, *(f"{rate:.3f}" for rate in rates)] for team, rates in _LEADERBOARD.items()]
+    caption = (
+        "Protocol p3 has the challenge's videos, but is not the same test. It keeps the transparent "
+        "frames that the challenge dropped (37,150 training frames against 33,767). The leaderboard "
+        "appears to count videos, but how it pooled frames is not stated; we take their mean. The "
+        "paper found faces with DSFD, and tuned its temperatures for its own checkpoint."
+    )
+    return Grid("Beside the paper's Table 1", ["", "APCER %", "BPCER %", "ACER %"], rows, caption)
+
+
+def rejection_grid(table: ScoreTable, threshold: float) -> PoseGrid | None:
+    """False rejections as deployed, if the live samples have a yaw and a pitch on a small grid."""
+    live = table[table.is_live]
+    angles = [live.fields.get(name, np.array([""])) for name in ("yaw", "pitch")]
+    if not all(
+        0 < len(set(a)) <= 13 and all(re.fullmatch(r"-?\d+", v) for v in set(a)) for a in angles
+    ):
+        return None
+    yaw, pitch = (angle.astype(int) for angle in angles)
+    return PoseGrid.of(yaw, pitch, ~(live.accepted(threshold) & (live.status == OK)))
+
+
+def rejections_by_pose(table: ScoreTable, threshold: float) -> list[Grid | Plot]:
+    if not (grid := rejection_grid(table, threshold)):
+        return []
+    title = "False rejections % by pose"
+    return [
+        grid.table(title, "A missed face counts as a rejection."),
+        grid.heat_map("rejections", f"{title}, as a heat map", "Reds"),
+    ]
+
+
+def _mistakes(split: str, table: ScoreTable, threshold: float) -> Grid | None:
+    rows = [
+        [table.path[i] or f"row {i + 1}", table.label[i], table.status[i], f"{table.score[i]:.4f}"]
+        for i in np.concatenate(table.worst_mistakes(threshold))
+    ]
+    return (
+        Grid(f"The worst mistakes on {split}", ["path", "label", "status", "score"], rows, "", 3)
+        if rows
+        else None
+    )

@@ -1,0 +1,96 @@
+"""The report's figures that show faces. They go on a page of their own."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from maskpad_jax.data.augment import AUGMENTATIONS, Augment
+from maskpad_jax.data.records import Split
+from maskpad_jax.files import labels
+from maskpad_jax.files.pictures import Picture
+from maskpad_jax.metrics.score_file import ScoreTable
+from maskpad_jax.report.gradcam import Explainer, enlarged
+from maskpad_jax.report.page import Plot, styled
+
+MAX_ROWS = 8
+
+
+@styled
+def _sheet(rows: Sequence[Sequence[tuple[str, Picture]]]) -> Figure:
+    """Rows of pictures, each under its title."""
+    columns, side = max(map(len, rows)), 1.0
+    pitch = side + 0.42
+    figure = Figure((columns * side, len(rows) * pitch))
+    for r, row in enumerate(rows):
+        for c, (title, picture) in enumerate(row):
+            bottom = 1 - (r + 0.97) / len(rows)
+            ax = figure.add_axes(
+                ((c + 0.02) / columns, bottom, 0.96 / columns, 0.96 * side / pitch / len(rows))
+            )
+            ax.imshow(picture)
+            ax.set_title(title, fontsize=7.5, pad=3)
+            ax.set_axis_off()
+    return figure
+
+
+def spread_by_class(split: Split, count: int) -> dict[str, np.ndarray]:
+    """Up to `count` evenly spaced rows of each class, among those with a face."""
+    usable = split.status == labels.OK
+    rows = {
+        name: np.flatnonzero(usable & (split.label == name))
+        for name in (*labels.live_first(split.label), "")
+    }
+    return {
+        name: own[np.linspace(0, len(own) - 1, min(count, len(own))).astype(int)]
+        for name, own in rows.items()
+        if own.size
+    }
+
+
+def attention(explainer: Explainer, split: Split) -> Plot | None:
+    rows = []
+    for name, samples in list(spread_by_class(split, 3).items())[:MAX_ROWS]:
+        row = []
+        for crop in map(split.__getitem__, samples):
+            target, overlays = explainer.overlays(crop, name or labels.LIVE)
+            row.append((name or "unlabelled", enlarged(crop)))
+            row += [(f"{stream}\nfor {target}", overlay) for stream, overlay in overlays.items()]
+        rows.append(row)
+    caption = (
+        f"Where each stream finds evidence for a class, on {split.name} (the paper's Figure 6). Red "
+        "is strongest; each map has its own scale. An unseen species is shown for the likeliest attack class."
+    )
+    return Plot("gradcam", "Grad-CAM", _sheet(rows), caption) if rows else None
+
+
+def mistakes(split: Split, table: ScoreTable, threshold: float) -> Plot | None:
+    rows = [
+        [(f"{table.label[i]}\n{table.score[i]:.3f}", enlarged(split[i])) for i in worst]
+        for worst in table.worst_mistakes(threshold)
+        if worst.size
+    ]
+    caption = "In the order of the report's table, which names the files."
+    return (
+        Plot("mistakes", f"The worst mistakes on {split.name}", _sheet(rows), caption)
+        if rows
+        else None
+    )
+
+
+def augmented(train: Split, augment: Augment) -> Plot:
+    rng = np.random.default_rng(0)
+    used = {
+        name: function for name, function in AUGMENTATIONS.items() if augment.probabilities[name]
+    }
+    crops = [train[rows[0]] for rows in spread_by_class(train, 1).values()][:3]
+    alone = [(name.replace("_", "\n"), function(crops[0], rng)) for name, function in used.items()]
+    rows = [[("original", crops[0]), *alone]]
+    rows += [[("original", crop), *(("mixed", augment(crop, rng)) for _ in used)] for crop in crops]
+    caption = "Each augmentation alone, and then mixed as in training (the paper's Figure 3)."
+    return Plot(
+        "augmentation",
+        "Augmentation",
+        _sheet([[(t, enlarged(p)) for t, p in row] for row in rows]),
+        caption,
+    )

@@ -1,0 +1,54 @@
+"""When to save out of turn: on SIGTERM, on Ctrl-C and on a timer, on one step for all hosts."""
+
+import signal
+import time
+from types import FrameType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from maskpad_jax.files.errors import Stopped
+from maskpad_jax.model import devices
+
+GO_ON, SAVE = 0, 1  # A higher request is the number of a signal, and means save and stop.
+
+
+class Interrupts:
+    """While it is entered, signals only take note, and `poll` acts on them."""
+
+    def __init__(self, mesh: Mesh, minutes: float) -> None:
+        self._mesh, self._seconds, self._signal = mesh, 60 * minutes, GO_ON
+        self._highest = jax.jit(jnp.max, out_shardings=devices.replicated(mesh))
+        self.restart_timer()
+
+    def __enter__(self) -> "Interrupts":
+        self._handlers = {n: signal.signal(n, self._note) for n in (signal.SIGINT, signal.SIGTERM)}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def _note(self, number: int, _frame: FrameType | None) -> None:
+        self._signal = number
+
+    def restart_timer(self) -> None:
+        self._due = time.monotonic() + self._seconds
+        self._pending: Any = GO_ON
+
+    def poll(self) -> bool:
+        """Whether it is time to save. Raises `Stopped` if any host has had a signal."""
+        request = self._signal or (SAVE if time.monotonic() > self._due else GO_ON)
+        if jax.process_count() > 1:
+            # Hosts act on the last call's requests, which are gathered by now, so none waits.
+            rows = np.full(len(self._mesh.local_devices), request, np.int32)
+            request, self._pending = (
+                int(self._pending),
+                self._highest(devices.put_rows(rows, self._mesh)),
+            )
+        if request > SAVE:
+            raise Stopped(request)
+        return request == SAVE

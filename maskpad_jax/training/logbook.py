@@ -1,0 +1,53 @@
+"""Each epoch's row, in three places: the terminal, `history.csv` and TensorBoard."""
+
+import pathlib
+import tempfile
+from collections.abc import Mapping, Sequence
+
+from etils import epath
+
+from maskpad_jax.files import run_folder, storage, tables
+from maskpad_jax.files.jobs import log
+from maskpad_jax.training import schedule
+
+_SHOWN = {
+    "epoch": ("epoch", "d"),
+    "loss": ("loss", ".4f"),
+    "dev_acer": ("dev ACER", ".2%"),
+    "dev_auc": ("dev AUC", ".4f"),
+    "dev_log_loss": ("dev loss", ".4f"),
+    "learning_rate": ("rate", ".1e"),
+    "images_per_second": ("images/s", ".1f"),
+}
+COLUMNS = tuple(_SHOWN)
+
+
+class Logbook:
+    def __init__(self, folder: epath.Path) -> None:
+        self._folder, self._has_header = folder, False
+
+    def add(self, history: Sequence[Mapping[str, float]]) -> None:
+        """Records the last row. Recording an epoch again, after a restart, replaces it."""
+        row = history[-1]
+        if not self._has_header:
+            log.info("".join(f"{title:>10}" for title, _ in _SHOWN.values()))
+            self._has_header = True
+        mark = "  best" if schedule.best_epoch(history) == row["epoch"] else ""
+        log.info("".join(f"{row[name]:>10{style}}" for name, (_, style) in _SHOWN.items()) + mark)
+        tables.write_table(
+            self._folder / run_folder.HISTORY, {c: [r[c] for r in history] for c in COLUMNS}
+        )
+        self._write_events(row)
+
+    def _write_events(self, row: Mapping[str, float]) -> None:
+        """A whole file for each epoch, because nothing can be appended to in a bucket."""
+        import tensorboardX  # It imports PyTorch if that is installed, which would delay the start.
+
+        with tempfile.TemporaryDirectory() as scratch:
+            with tensorboardX.SummaryWriter(scratch) as writer:
+                for name in COLUMNS[1:]:
+                    writer.add_scalar(name, row[name], row["epoch"])
+            events = next(pathlib.Path(scratch).iterdir()).read_bytes()
+        storage.write_whole(
+            self._folder / run_folder.TENSORBOARD / f"events.out.tfevents.{row['epoch']:06}", events
+        )

@@ -1,0 +1,151 @@
+"""The training loop: step through an epoch, evaluate on dev, save."""
+
+import collections
+import itertools
+import math
+import time
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from maskpad_jax.data import pipeline
+from maskpad_jax.data.records import Split
+from maskpad_jax.data.selection import TrainingSet
+from maskpad_jax.evaluation.scoring import score_split
+from maskpad_jax.files import jobs
+from maskpad_jax.files.errors import Stopped
+from maskpad_jax.files.jobs import log
+from maskpad_jax.inference.scorer import Scorer
+from maskpad_jax.metrics import rates
+from maskpad_jax.model import devices
+from maskpad_jax.model.network import Weights
+from maskpad_jax.training import schedule
+from maskpad_jax.training.checkpoints import Checkpoints, Progress, Snapshot, diverged
+from maskpad_jax.training.interrupts import Interrupts
+from maskpad_jax.training.recipe import Recipe
+from maskpad_jax.training.step import State, Step
+
+History = list[dict[str, float]]
+_STEPS_AHEAD = 2  # The host reads a loss this many steps late, so the devices never wait for it.
+
+
+class Trainer:
+    def __init__(
+        self, recipe: Recipe, data: TrainingSet, dev: Split, checkpoints: Checkpoints
+    ) -> None:
+        self.recipe, self.dev, self.checkpoints = recipe, dev, checkpoints
+        self.settings = settings = recipe.train
+        self.architecture = recipe.architecture(data.classes)
+        self.mesh = mesh = devices.data_mesh()
+        self.steps_per_epoch = -(-len(data.rows) // settings.batch_size)
+        self.step = Step(
+            self.architecture,
+            recipe.compute,
+            recipe.seed,
+            settings.label_smoothing,
+            settings.stream_weight,
+        ).sharded(mesh)
+        rows = devices.own_rows(settings.batch_size, mesh)
+        self.batch = pipeline.training_batch(
+            data, recipe.augment, recipe.seed, settings.batch_size, rows
+        )
+        self.interrupts = Interrupts(mesh, settings.checkpoint_minutes)
+        self.losses: collections.deque[jax.Array] = collections.deque()
+
+        snapshot = checkpoints.restore() or self._first_snapshot()
+        self.state: State = devices.put_copies(snapshot.state, mesh)
+        self.best, self.progress = snapshot.best, snapshot.progress
+        if step := self.progress.step:
+            log.info(f"Resuming at step {step:,}, after {len(self.progress.history)} whole epochs")
+
+    def _first_snapshot(self) -> Snapshot:
+        weights = self.recipe.first_weights(self.architecture)
+        return Snapshot(State.start(self.architecture, weights), weights, Progress())
+
+    def fit(self, on_epoch: Callable[[History], None]) -> Weights:
+        """Trains to the last epoch and returns the best weights. A signal saves and stops it."""
+        history = self.progress.history
+        with self.interrupts:
+            try:
+                while len(history) < self.settings.epochs:
+                    rate = schedule.plateau_rate(
+                        [row["dev_acer"] for row in history],
+                        self.settings.learning_rate,
+                        self.settings.plateau_epochs,
+                        self.settings.plateau_factor,
+                    )
+                    self._train_epoch(len(history) + 1, rate)
+                    self._close_epoch(rate)
+                    on_epoch(history)
+                    self._save()
+                self.interrupts.poll()
+            except Stopped:
+                self._save()
+                log.warning(f"Stopping at step {self.progress.step:,}. The same command resumes.")
+                raise
+            finally:
+                self.checkpoints.close()
+        return self.best
+
+    def _train_epoch(self, epoch: int, learning_rate: float) -> None:
+        progress, length = self.progress, self.steps_per_epoch
+        steps = range(progress.step, epoch * length)
+        if not steps:
+            return
+        started = time.perf_counter() - progress.seconds
+        title = f"Epoch {epoch}/{self.settings.epochs}"
+        with pipeline.prefetched(self.batch, steps, self.mesh) as batches:
+            for batch in jobs.progress(batches, title, length, length - len(steps)):
+                self.state, loss = self.step(self.state, batch, learning_rate)
+                progress.step += 1
+                self.losses.append(loss)
+                self._read_losses(_STEPS_AHEAD if progress.step < steps.stop else 0)
+                progress.seconds = time.perf_counter() - started
+                if self.interrupts.poll():
+                    self._save()
+
+    def profile(self, folder: str) -> None:
+        """Traces ten steps, with their input pipeline, on a copy of the state."""
+        state = devices.put_copies(jax.tree.map(np.array, self.state), self.mesh)
+        with pipeline.prefetched(self.batch, range(12), self.mesh) as batches:
+            for batch in itertools.islice(batches, 2):
+                state, _ = jax.block_until_ready(self.step(state, batch, 0.0))
+            with jax.profiler.trace(folder):
+                for batch in batches:
+                    state, _ = self.step(state, batch, 0.0)
+                jax.block_until_ready(state)
+
+    def _read_losses(self, leave: int) -> None:
+        while len(self.losses) > leave:
+            self.progress.loss_sum += float(self.losses.popleft())
+            if not math.isfinite(self.progress.loss_sum):
+                raise diverged(self.progress.step - len(self.losses))
+
+    def _close_epoch(self, learning_rate: float) -> None:
+        progress = self.progress
+        row = {
+            "epoch": len(progress.history) + 1,
+            "loss": progress.loss_sum / self.steps_per_epoch,
+            **self._evaluate(),
+            "learning_rate": learning_rate,
+            "images_per_second": self.steps_per_epoch * self.settings.batch_size / progress.seconds,
+        }
+        progress.history.append(row)
+        progress.loss_sum = progress.seconds = 0.0
+        if schedule.best_epoch(progress.history) == row["epoch"]:
+            self.best = jax.tree.map(np.array, self.state.weights)
+
+    def _evaluate(self) -> dict[str, float]:
+        scorer = Scorer(self.architecture, self.state.weights, self.recipe.compute, self.mesh)
+        dev = score_split(scorer, self.dev, "probability", self.interrupts.poll)
+        curve = rates.curve(dev.score, dev.is_live)
+        assert curve, "the dev split was checked for both classes"
+        likelihood = np.where(dev.is_live, dev.score, 1 - dev.score)
+        log_loss = float(-np.log(likelihood.clip(1e-7)).mean())
+        return {"dev_acer": curve.eer, "dev_auc": curve.auc, "dev_log_loss": log_loss}
+
+    def _save(self) -> None:
+        self._read_losses(0)
+        self.checkpoints.save(Snapshot(self.state, self.best, self.progress))
+        self.interrupts.restart_timer()
