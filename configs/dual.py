@@ -63,4 +63,17 @@ def get_config() -> ConfigDict:
 
     # The class order of a PyTorch checkpoint, for `maskpad convert`.
     config.convert = ConfigDict({"classes": ("live", "resin", "transparent")})
+
+    # For `maskpad identify`. The embedder's settings are SFace's.
+    config.identify = identify = ConfigDict()
+    identify.generic_mesh = ""
+    identify.key_landmarks = (0, 1, 2, 3, 4, 10, 11)
+
+    config.embedder = embedder = ConfigDict()
+    embedder.size = 112
+    embedder.alignment = "landmarks"
+    embedder.crop_scale = 1.0
+    embedder.channel_order = "rgb"
+    embedder.mean = (0.0, 0.0, 0.0)
+    embedder.std = (1.0, 1.0, 1.0)
     return config.lock()

@@ -3,5 +3,6 @@
 from tfds_builders.folder import Folder
 from tfds_builders.hifimask import Hifimask
 from tfds_builders.synthetic import Synthetic
+from tfds_builders.uhdb31 import Uhdb31
 
-__all__ = ["Folder", "Hifimask", "Synthetic"]
+__all__ = ["Folder", "Hifimask", "Synthetic", "Uhdb31"]

@@ -100,7 +100,7 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         """Reads the source's lists or folders, and raises `InputError` if they are wrong."""
 
     def own_features(self) -> dict[str, Any]:
-        """Features that replace or join the text of a sample's fields."""
+        """Features that replace or join the text of a sample's fields. None removes one."""
         return {}
 
     def own_values(self, sample: Sample) -> dict[str, Any]:
@@ -128,7 +128,7 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         sha = hashlib.sha256(repr(self.listing.notes).encode())
         for split, samples in self.listing.splits.items():
             for sample in samples:
-                stamps = [_stamp(file) for file in (sample.file, *self.other_files(sample))]
+                stamps = [stamp(file) for file in (sample.file, *self.other_files(sample))]
                 self._sizes[sample.file] = stamps[0][0]
                 sha.update(
                     ascii((split, sample.path, sample.label, sample.fields, stamps)).encode()
@@ -148,12 +148,15 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         classes = labels.live_first(sample.label for sample in self.listing.samples())
         features = {name: tfds.features.Text() for name in ("path", "status", *self._columns)}
         features |= {"image": image, "label": tfds.features.ClassLabel(names=classes)}
+        features |= self.own_features()
         return tfds.core.DatasetInfo(
             builder=self,
             description=type(self).__doc__,
             citation=self.CITATION,
-            features=tfds.features.FeaturesDict(features | self.own_features()),
-            supervised_keys=("image", "label"),
+            features=tfds.features.FeaturesDict(
+                {k: v for k, v in features.items() if v is not None}
+            ),
+            supervised_keys=None if features["image"] is None else ("image", "label"),
             disable_shuffling=True,
         )
 
@@ -217,17 +220,21 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
             checksum = zlib.crc32(image, checksum)
             if len(outcomes["status"]) == len(samples):
                 self._write_index(split, samples, outcomes, checksum)
-            fields = {name: sample.fields.get(name, "") for name in self._columns}
-            yield (
-                fields
-                | self.own_values(sample)
-                | {
-                    "image": image,
-                    "label": sample.label or -1,
-                    "path": sample.path.encode(errors="backslashreplace"),
-                    "status": outcome[0],
-                }
-            )
+            example = {name: sample.fields.get(name, "") for name in self._columns} | {
+                "image": image,
+                "label": sample.label or -1,
+                "path": sample.path,
+                "status": outcome[0],
+                **self.own_values(sample),
+            }
+            # A file's name need not be valid UTF-8.
+            yield {
+                name: value.encode(errors="backslashreplace")
+                if isinstance(value, str) and name != "label"
+                else value
+                for name, value in example.items()
+                if name in self.info.features
+            }
 
     def _image(self, split: str, sample: Sample) -> tuple[Any, str, float | None, str]:
         """A sample's image feature, status, face confidence and reason for being unreadable."""
@@ -261,7 +268,8 @@ def _take(stream: Iterator, count: int) -> Iterator:
     return (next(stream) for _ in range(count))
 
 
-def _stamp(file: str) -> tuple[int, int]:
+def stamp(file: str) -> tuple[int, int]:
+    """A file's size and time, or zeros if it is missing."""
     try:
         stat = os.stat(file)
     except OSError:

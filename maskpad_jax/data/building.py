@@ -26,6 +26,7 @@ from tfds_builders.base import PictureBuilder, Preparation, variant_prefix
 BUILDERS: dict[str, tuple[type[PictureBuilder], tuple[str, ...]]] = {
     "hifimask": (tfds_builders.Hifimask, ()),
     "folder": (tfds_builders.Folder, ("live",)),
+    "uhdb31": (tfds_builders.Uhdb31, ("pattern",)),
     "synthetic": (tfds_builders.Synthetic, ()),
 }
 

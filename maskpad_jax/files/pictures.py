@@ -3,7 +3,7 @@
 import io
 import os
 import pathlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ MAX_PIXELS = 250_000_000
 MAX_FILE_BYTES = 2_000_000_000
 VIDEO_SUFFIXES = {".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"}
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-_SUFFIXES = {
+SUFFIXES = {
     ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
 }  # fmt: skip
 # Pictures that we cannot decode. They are found all the same, so that they are reported.
@@ -35,17 +35,23 @@ def is_video(path: str | os.PathLike[str]) -> bool:
     return os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES
 
 
-def find_media(folder: str | os.PathLike[str], _above: tuple[str, ...] = ()) -> Iterator[str]:
-    """The pictures and videos under a folder, in name order. Links are followed, but not round."""
+def find_media(folder: str | os.PathLike[str]) -> Iterator[str]:
+    """The pictures and videos under a folder."""
+    return find_files(folder, SUFFIXES | VIDEO_SUFFIXES | _UNSUPPORTED)
+
+
+def find_files(
+    folder: str | os.PathLike[str], suffixes: Container[str], _above: tuple[str, ...] = ()
+) -> Iterator[str]:
+    """In name order, whatever the suffix's case. Links are followed, but not in a circle."""
     if (real := os.path.realpath(folder)) in _above:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        suffix = os.path.splitext(entry.name)[1].lower()
         if is_hidden(entry.name):
             continue
         if entry.is_dir():
-            yield from find_media(entry.path, (*_above, real))
-        elif suffix in _SUFFIXES or suffix in VIDEO_SUFFIXES or suffix in _UNSUPPORTED:
+            yield from find_files(entry.path, suffixes, (*_above, real))
+        elif os.path.splitext(entry.name)[1].lower() in suffixes:
             yield entry.path
 
 

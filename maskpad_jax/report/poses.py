@@ -16,9 +16,11 @@ class PoseGrid:
 
     @classmethod
     def of(cls, yaw: np.ndarray, pitch: np.ndarray, values: np.ndarray) -> "PoseGrid":
-        """The mean of `values` in each cell."""
+        """The mean in each cell of the values that are not NaN."""
         yaws, pitches = np.unique(yaw).tolist(), np.unique(pitch)[::-1].tolist()
-        cells = [[values[(yaw == y) & (pitch == p)] for y in yaws] for p in pitches]
+        cells = [
+            [values[(yaw == y) & (pitch == p) & ~np.isnan(values)] for y in yaws] for p in pitches
+        ]
         return cls(
             yaws, pitches, [[float(c.mean()) if c.size else None for c in row] for row in cells]
         )

@@ -19,7 +19,7 @@ from maskpad_jax.model.scores import SCORES
 # stand in for its paths.
 _FREE_TO_CHANGE = (
     "data.root", "data.detector", "train.epochs", "train.checkpoint_minutes",
-    "model.conv", "model.precision", "convert.", "environment.",
+    "model.conv", "model.precision", "convert.", "identify.", "embedder.", "environment.",
 )  # fmt: skip
 
 

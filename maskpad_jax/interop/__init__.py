@@ -1,0 +1,1 @@
+"""PyTorch and ONNX: the reference, the cross-check, and conversion."""

@@ -1,0 +1,140 @@
+"""PyTorch checkpoints: writing ours, and reading anyone's of this architecture."""
+
+import dataclasses
+import io
+import itertools
+import json
+import pickle
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from maskpad_jax.faces import detection
+from maskpad_jax.faces.crops import Preprocessing
+from maskpad_jax.files import labels, storage
+from maskpad_jax.files.errors import InputError
+from maskpad_jax.interop import tensors
+from maskpad_jax.model.architecture import Architecture
+from maskpad_jax.model.kernels import Compute
+from maskpad_jax.model.model_file import Model, checksum
+from maskpad_jax.model.network import DualStream, Weights
+
+Tensors = dict[str, torch.Tensor]
+_NESTS = ("state_dict", "model", "model_state_dict")
+
+
+def write(model: Model, path: storage.PathLike) -> None:
+    """A plain `state_dict` of the reference.
+
+    The rest of the model file rides in the `_metadata` that PyTorch saves with every `state_dict`,
+    so the file loads with `strict=True` and still converts back without loss.
+    """
+    state: Any = tensors.to_reference(model.architecture, model.weights).state_dict()
+    description = model.description() | {"crc32": checksum(model.weights)}
+    state._metadata["maskpad"] = {"description": json.dumps(description)}
+    content = io.BytesIO()
+    torch.save(state, content)
+    storage.write_whole(path, content.getvalue())
+
+
+def read_tensors(path: storage.PathLike) -> tuple[Tensors, dict[str, Any] | None]:
+    """A checkpoint's tensors in order, and our description if we wrote it. No code in it runs."""
+    content = io.BytesIO(storage.locate(path).read_bytes())
+    try:
+        state = torch.load(content, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, KeyError, IndexError):
+        raise InputError(
+            f"{path} is damaged, or holds more than tensors, and loading objects could run code. "
+            "Save the weights alone: torch.save(model.state_dict(), FILE)."
+        ) from None
+    while isinstance(state, Mapping) and (
+        nests := [key for key in _NESTS if isinstance(state.get(key), Mapping)]
+    ):
+        state = state[nests[0]]
+    # BatchNorm's counters have no dimensions, and are not weights.
+    items = state.items() if isinstance(state, Mapping) else ()
+    found = {str(key): value for key, value in items if torch.is_tensor(value) and value.ndim}
+    if not found:
+        raise InputError(f"{path} has no tensors at its top, or under {' or '.join(_NESTS)}.")
+    ours = getattr(state, "_metadata", {}).get("maskpad")
+    return found, ours and json.loads(ours["description"])
+
+
+def own_model(found: Tensors, description: dict[str, Any], source: object) -> Model:
+    """A checkpoint that we wrote. If its weights have changed since, its threshold is void."""
+    model = Model.described_by(description, {}, source)
+    weights = _match(found, model.architecture)
+    threshold = model.threshold if checksum(weights) == description["crc32"] else None
+    return dataclasses.replace(model, weights=weights, threshold=threshold)
+
+
+def foreign_model(found: Tensors, config: Mapping[str, Any]) -> tuple[Model, list[int]]:
+    """A model with the config's settings, and where each of its classes was in the checkpoint."""
+    given = config["convert"]["classes"]
+    names = labels.class_names(given, config["data"]["live"], "--config.data.live")
+    theirs = [names[name] for name in given]
+    classes = labels.live_first(theirs)
+    if sorted(theirs) != sorted(classes):
+        raise InputError(f"convert.classes must name live and each attack once, not {given}.")
+    width = next((len(tensor) for tensor in found.values() if tensor.ndim == 4), 1)
+    architecture = Architecture.from_config({**config["model"], "width": width}, classes)
+    order = [theirs.index(name) for name in classes]
+    weights = {
+        name: value[:, order] if value.ndim == 2 else value
+        for name, value in _match(found, architecture).items()
+    }
+    data = config["data"]
+    preprocessing = Preprocessing(
+        data["image_size"], detection.kind_of(data["detector"]), data["crop_scale"]
+    )
+    return Model(
+        architecture, weights, preprocessing, config["model"]["score"], verified=False
+    ), order
+
+
+def _match(found: Tensors, architecture: Architecture) -> Weights:
+    """Pairs kernels, BatchNorm's vectors and heads, each kind in its own order.
+
+    So it does not matter whether a head follows its stream, or all come last.
+    """
+    for name, tensor in found.items():
+        layer = found.get(name.removesuffix("bias") + "weight", tensor)
+        if tensor.ndim not in (1, 2, 4) or layer.ndim != tensor.ndim:
+            raise InputError(
+                f"{name} {tuple(tensor.shape)} has no place here. This architecture's convolutions "
+                "and heads have no bias."
+            )
+    blank = DualStream(architecture, Compute()).weights()
+    shapes = {
+        name: tensors.to_torch(blank[name]).shape for name in tensors.torch_names(architecture)
+    }
+    weights = {}
+    for dimensions in (4, 1, 2):
+        wanted = [name for name, shape in shapes.items() if len(shape) == dimensions]
+        offered = [name for name, tensor in found.items() if tensor.ndim == dimensions]
+        if dimensions == 2:  # The head on both streams is the widest, wherever it stands.
+            offered.sort(key=lambda name: found[name].shape[1])
+        for ours, theirs in itertools.zip_longest(wanted, offered):
+            _check_pair(ours, shapes.get(ours), theirs, found.get(theirs))
+            weights[ours] = tensors.from_torch(found[theirs]).astype(np.float32)
+    return weights
+
+
+def _check_pair(ours: str, shape: Any, theirs: str, tensor: Any) -> None:
+    if tensor is None:
+        raise InputError(
+            f"The checkpoint has no tensor left for {ours} {tuple(shape)}. Is --config.model.streams right?"
+        )
+    if shape is None:
+        raise InputError(
+            f"{theirs} {tuple(tensor.shape)} is left over. Is --config.model.streams right?"
+        )
+    if tensor.shape != shape:
+        hint = " Name its classes in order with --config.convert.classes." * (len(shape) == 2)
+        raise InputError(
+            f"{theirs} is {tuple(tensor.shape)}, but {ours} needs {tuple(shape)}.{hint}"
+        )
+    if not tensor.isfinite().all() or (ours.endswith("variance") and tensor.min() < 0):
+        raise InputError(f"{theirs} has values that {ours} cannot have.")

@@ -1,0 +1,148 @@
+"""Holding the JAX model against the PyTorch reference, number by number."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from maskpad_jax.files import pictures
+from maskpad_jax.files.errors import require_range
+from maskpad_jax.files.jobs import log
+from maskpad_jax.interop import traces
+from maskpad_jax.interop.traces import GRADIENT, Batches, Trace
+from maskpad_jax.metrics.display import Grid
+from maskpad_jax.model.architecture import Architecture
+from maskpad_jax.model.kernels import Compute
+from maskpad_jax.model.model_file import Model
+from maskpad_jax.model.network import initial_weights
+
+# The relative error allowed in values, and in gradients. In a narrow precision, rounding changes
+# which pixel wins a pooling window now and then, and each such change moves a gradient by a jump.
+TOLERANCES = {"float64": (1e-9, 1e-9), "float32": (1e-4, 5e-2), "bfloat16": (5e-2, 0.5)}
+TIMES_PYTORCHS_ERROR = 10
+FLOAT64_SIZE = 24  # px. float64 convolutions are slow, and need no more to reach every border case.
+
+
+class Row(NamedTuple):
+    quantity: str
+    layer: str
+    error: float
+    pytorch_error: float | None  # PyTorch's in the same precision, against its own float64
+    tolerance: float
+
+    @property
+    def agrees(self) -> bool:
+        return self.error <= self.tolerance
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    title: str
+    rows: list[Row]
+    rule: str
+
+    @classmethod
+    def of(
+        cls, title: str, precision: str, ours: Trace, exact: Trace, pytorchs: Trace | None = None
+    ) -> "Check":
+        """Compares with PyTorch's float64 trace. `pytorchs` is its trace in our precision."""
+        for_values, for_gradients = TOLERANCES[precision]
+        rule = f"Tolerance: {for_values:g}"
+        if pytorchs:
+            rule += f". For gradients, {for_gradients:g} or {TIMES_PYTORCHS_ERROR} times PyTorch's own error, if that is more"
+        rows = []
+        for key, value in ours.items():
+            theirs = relative_error(pytorchs[key], exact[key]) if pytorchs else None
+            tolerance = (
+                max(for_gradients, TIMES_PYTORCHS_ERROR * (theirs or 0))
+                if key[0] == GRADIENT
+                else for_values
+            )
+            rows.append(Row(*key, relative_error(value, exact[key]), theirs, tolerance))
+        return cls(title, rows, f"{rule}.")
+
+    @property
+    def first_failure(self) -> str | None:
+        return next((f"{row.layer} ({row.quantity})" for row in self.rows if not row.agrees), None)
+
+    def table(self) -> Grid:
+        """A line for each layer, with its worst tensor's error for each quantity."""
+        cells: dict[str, dict[str, Row]] = {}
+        for row in sorted(self.rows, key=lambda row: (not row.agrees, row.error)):
+            cells.setdefault(".".join(row.layer.split(".")[:2]), {})[row.quantity] = row
+        layers = dict.fromkeys(".".join(row.layer.split(".")[:2]) for row in self.rows)
+        quantities = list(dict.fromkeys(row.quantity for row in self.rows))
+        lines = [
+            [layer, *(_cell(cells[layer].get(quantity)) for quantity in quantities)]
+            for layer in layers
+        ]
+        caption = (
+            "Errors are |ours - exact| / |exact| in the 2-norm, where exact is PyTorch in float64."
+        )
+        if self.rows[0].pytorch_error is not None:
+            caption += "\nPyTorch's own error in this precision is in brackets."
+        return Grid(self.title, ["layer", *quantities], lines, f"{caption}\n{self.rule}")
+
+
+def _cell(row: Row | None) -> str:
+    if row is None:
+        return ""
+    theirs = "" if row.pytorch_error is None else f" ({row.pytorch_error:.0e})"
+    return f"{'' if row.agrees else 'FAILS '}{row.error:.1e}{theirs}"
+
+
+def relative_error(value: np.ndarray, exact: np.ndarray) -> float:
+    return float(np.linalg.norm(value.astype(float) - exact) / (np.linalg.norm(exact) or 1))
+
+
+def random_batches(count: int, batch_size: int, size: int, classes: int) -> Batches:
+    """Smooth shapes under fine noise, so that the input has structure at more than one scale."""
+    rng = np.random.default_rng(0)
+
+    def crop() -> np.ndarray:
+        shapes = pictures.resize(rng.integers(0, 192, (6, 6, 3), np.uint8), size, size)
+        return shapes + rng.integers(0, 64, shapes.shape, np.uint8)
+
+    return [
+        (np.stack([crop() for _ in range(batch_size)]), rng.permutation(batch_size) % classes)
+        for _ in range(count)
+    ]
+
+
+def run(source: str | None, config: Mapping[str, Any], steps: int) -> Iterator[Check]:
+    """Checks the plain path in float64, and then the path that this device really takes."""
+    require_range("--steps", steps, 1)
+    if source:
+        model = Model.load(source)
+        arch, weights, size = model.architecture, model.weights, model.preprocessing.image_size
+    else:
+        arch = Architecture.from_config(config["model"], Architecture.classes)
+        weights, size = initial_weights(arch, config["seed"]), config["data"]["image_size"]
+    compute = Compute.choose(config["model"]["conv"], config["model"]["precision"])
+
+    log.info("Checking in float64")
+    small = min(size, FLOAT64_SIZE)
+    batches = random_batches(steps, 4, small, len(arch.classes))
+    exact = traces.torch_trace(arch, weights, "float64", batches, steps)
+    title = f"float64, lax convolutions, {small} px, {steps} Adam steps"
+    yield Check.of(
+        title,
+        "float64",
+        traces.jax_trace(arch, weights, Compute("lax", "float64"), batches, steps),
+        exact,
+    )
+    if compute.conv != "lax":  # In float64 its gradient has no rounding to hide behind.
+        ours = traces.jax_trace(arch, weights, Compute(compute.conv, "float64"), batches, 0)
+        yield Check.of(f"float64, {compute.conv} convolutions, {small} px", "float64", ours, exact)
+
+    log.info(f"Checking in {compute.precision}")
+    batches = random_batches(1, 2, size, len(arch.classes))
+    yield Check.of(
+        f"{compute.precision}, {compute.conv} convolutions, {size} px, on {jax.devices()[0].device_kind}",
+        compute.precision,
+        traces.jax_trace(arch, weights, compute, batches, 0),
+        traces.torch_trace(arch, weights, "float64", batches, 0),
+        traces.torch_trace(arch, weights, compute.precision, batches, 0),
+    )

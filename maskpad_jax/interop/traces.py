@@ -1,0 +1,151 @@
+"""Every number of a training step and of inference, from JAX and from PyTorch, under one set of names.
+
+A trace runs from the input to the loss and back, so the first difference is at the faulty layer.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+
+from maskpad_jax.inference.scorer import Scorer, score_name
+from maskpad_jax.interop import reference, tensors
+from maskpad_jax.model import devices
+from maskpad_jax.model.architecture import CDC, Architecture
+from maskpad_jax.model.kernels import Compute
+from maskpad_jax.model.network import Weights
+from maskpad_jax.model.resnet9 import layout
+from maskpad_jax.model.scores import SCORES
+from maskpad_jax.training.step import State, Step
+
+Trace = dict[tuple[str, str], np.ndarray]  # by quantity and layer
+Batches = Sequence[tuple[np.ndarray, np.ndarray]]  # crops and labels
+
+OUTPUT, LOSS, GRADIENT, STATISTIC = "output", "loss", "gradient", "statistic"
+INFERENCE, TRAINED = "inference", "after Adam"
+LEARNING_RATE = 6.7e-4
+
+
+def jax_trace(
+    architecture: Architecture, weights: Weights, compute: Compute, batches: Batches, steps: int
+) -> Trace:
+    """Traces the first batch with the very step and scorer that users run, then takes `steps` steps."""
+    arch, is_wide = dataclasses.replace(architecture, dropout=0), compute.precision == "float64"
+    # TPUs have no float64.
+    mesh = devices.data_mesh(jax.local_devices(backend="cpu" if is_wide else None)[:1])
+    with jax.enable_x64(is_wide), jax.default_device(mesh.devices.flat[0]):
+        weights = {
+            name: value.astype(float if is_wide else np.float32) for name, value in weights.items()
+        }
+        step, state = Step(arch, compute), State.start(arch, weights)
+        masked = [(crops, labels, np.ones(len(crops), bool)) for crops, labels in batches]
+        loss, gradients, statistics, out = jax.jit(step.gradients)(state, masked[0])
+        scored = Scorer(arch, weights, compute, mesh).score(batches[0][0])
+        trace: dict = {
+            (OUTPUT, f"{stream}.{block}"): out.blocks[stream][block]
+            for stream in arch.streams
+            for block in layout(arch.width)
+        }
+        trace |= {(OUTPUT, f"head.{head}"): out.logits[head] for head in arch.heads}
+        trace |= {
+            (LOSS, "loss"): loss,
+            **_named(arch, STATISTIC, statistics),
+            **_named(arch, GRADIENT, gradients),
+        }
+        trace |= {(INFERENCE, f"head.{head}"): scored.logits[head] for head in arch.heads}
+        trace |= {
+            (INFERENCE, f"score.{kind}"): scored.scores[score_name(arch.heads[-1], kind)]
+            for kind in SCORES
+        }
+        if steps:
+            state, take_step = devices.put_copies(state, mesh), step.sharded(mesh)
+            for batch in masked[:steps]:
+                state, _ = take_step(state, batch, LEARNING_RATE)
+            trace |= _named(arch, TRAINED, _as_they_act(arch, state.weights))
+        return {key: np.asarray(value) for key, value in trace.items()}
+
+
+def torch_trace(
+    architecture: Architecture, weights: Weights, precision: str, batches: Batches, steps: int
+) -> Trace:
+    """The same from the reference. Its bfloat16 is autocast's."""
+    arch = dataclasses.replace(architecture, dropout=0)
+    dtype = torch.float64 if precision == "float64" else torch.float32
+    inputs = [
+        (tensors.reference_input(arch, crops, dtype), torch.tensor(labels).long())
+        for crops, labels in batches
+    ]
+    module, (x, labels) = tensors.to_reference(arch, weights, dtype), inputs[0]
+    with torch.autocast("cpu", enabled=precision == "bfloat16"):
+        with torch.no_grad():
+            inferred = {head: z.to(dtype) for head, z in module.eval()(x).items()}
+        with _block_outputs(module.train()) as trace:
+            logits = module(x)
+        loss = reference.loss(logits, labels)
+    loss.backward()
+    trace |= {(OUTPUT, f"head.{head}"): z for head, z in logits.items()} | {(LOSS, "loss"): loss}
+    trace |= _named(arch, STATISTIC, tensors.from_reference(arch, dict(module.named_buffers())))
+    gradients: Any = {name: parameter.grad for name, parameter in module.named_parameters()}
+    trace |= _named(arch, GRADIENT, tensors.from_reference(arch, gradients))
+    trace |= {(INFERENCE, f"head.{head}"): z for head, z in inferred.items()}
+    trace |= {
+        (INFERENCE, f"score.{kind}"): getattr(reference, kind)(inferred[arch.heads[-1]])
+        for kind in SCORES
+    }
+    if steps:
+        module = tensors.to_reference(arch, weights, dtype)
+        adam, _ = reference.optimiser(module, LEARNING_RATE)
+        for x, labels in inputs[:steps]:
+            adam.zero_grad()
+            reference.loss(module(x), labels).backward()
+            adam.step()
+        trace |= _named(
+            arch, TRAINED, _as_they_act(arch, tensors.from_reference(arch, module.state_dict()))
+        )
+    return {
+        key: v.detach().to(dtype).numpy() if torch.is_tensor(v) else v for key, v in trace.items()
+    }
+
+
+@contextlib.contextmanager
+def _block_outputs(module: Any) -> Iterator[dict]:
+    outputs: dict = {}
+    with contextlib.ExitStack() as hooks:
+        for name, block in module.streams.named_modules():
+            if isinstance(block, reference.Block):
+                hooks.enter_context(block.register_forward_hook(
+                    lambda _, __, y, name=name: outputs.update({(OUTPUT, name): y.permute(0, 2, 3, 1)})
+                ))  # fmt: skip
+        yield outputs
+
+
+def _named(architecture: Architecture, quantity: str, weights: Weights) -> dict:
+    """Gradients are listed from the heads backwards, as they are computed."""
+    names = [name for name in tensors.torch_names(architecture) if name in weights]
+    return {
+        (
+            quantity,
+            name.removeprefix("streams.")
+            .replace("blocks.", "")
+            .replace("conv.", "")
+            .replace("heads", "head"),
+        ): weights[name]
+        for name in (reversed(names) if quantity == GRADIENT else names)
+    }
+
+
+def _as_they_act(architecture: Architecture, weights: Weights) -> Weights:
+    """Leaves out the centre taps of CDC kernels at theta = 1, where they have no effect.
+
+    Their true gradient is 0. Ours is exactly 0, but PyTorch's is rounding noise, which Adam amplifies.
+    """
+    return {
+        name: np.delete(np.reshape(value, (9, -1)), 4, 0)
+        if architecture.theta == 1 and value.ndim == 4 and name.startswith(f"streams.{CDC}.")
+        else value
+        for name, value in weights.items()
+    }

@@ -1,0 +1,1 @@
+"""UHDB31's face identification protocols, in 2D and 3D."""
