@@ -36,12 +36,12 @@ def prepare(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> None:
-    own_config = config.of_run(args.model)
+    own_config = run_folder.config_of(args.model)
     if not (source := args.config or own_config):
         raise InputError(
             f"{args.model} is not a run, so name a dataset with --config and --config.data.root."
         )
-    settings = config.load(source, args.overrides)
+    settings = config.load(str(source), args.overrides)
     from maskpad_jax.data import building
     from maskpad_jax.evaluation import other_data
     from maskpad_jax.report import publishing, scores_page
@@ -49,7 +49,7 @@ def evaluate(args: Namespace) -> None:
     calibration = (
         other_data.Calibration(args.apcer) if args.calibrate or args.apcer is not None else None
     )
-    own_folder = own_config and storage.locate(own_config).parent
+    own_folder = own_config and own_config.parent
     folder = storage.locate(args.workdir) if args.workdir else own_folder
     if folder and folder == own_folder and not (calibration or args.detector):
         results = publishing.publish_run(

@@ -26,7 +26,7 @@ def name_of(config: str) -> str:
 def load(config: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """A built-in config, a Python file with `get_config()`, or a run's `config.json`."""
     settings = dual.get_config()
-    for key, value in _leaves(_read(config)):
+    for key, value in run_folder.flattened(_read(config)).items():
         _assign(settings, key, value, config)
     for flag in overrides:
         key, _, text = flag.removeprefix("--config.").partition("=")
@@ -36,13 +36,6 @@ def load(config: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
         if settings[section][name].lower() not in ("", "yunet", "none"):
             settings[section][name] = str(storage.locate(settings[section][name]))
     return settings.to_dict()
-
-
-def of_run(model: str) -> str | None:
-    """The `config.json` of a run folder, or beside a model file, if there is one."""
-    path = storage.locate(model)
-    file = (path if path.is_dir() else path.parent) / run_folder.CONFIG
-    return str(file) if file.exists() else None
 
 
 def _read(config: str) -> dict[str, Any]:
@@ -70,20 +63,8 @@ def _read(config: str) -> dict[str, Any]:
         raise InputError(f"{file}, line {line}: {error}") from None
 
 
-def _leaves(config: dict[str, Any], prefix: str = "") -> list[tuple[str, Any]]:
-    return [
-        leaf
-        for key, value in config.items()
-        for leaf in (
-            _leaves(value, f"{prefix}{key}.")
-            if isinstance(value, dict)
-            else [(prefix + key, value)]
-        )
-    ]
-
-
 def _assign(settings: ConfigDict, key: str, value: Any, source: str) -> None:
-    keys = [name for name, _ in _leaves(settings.to_dict())]
+    keys = list(run_folder.flattened(settings.to_dict()))
     if key not in keys:
         close = difflib.get_close_matches(key, keys, 1, 0.5)
         hint = f"Did you mean {close[0]}?" if close else "docs/configuration.md lists them."

@@ -70,6 +70,7 @@ def evaluate(
 
 
 def _was_trained_on(source: storage.PathLike, settings: building.DataSettings) -> bool:
-    path = storage.locate(source)
-    record = (path if path.is_dir() else path.parent) / run_folder.CONFIG
-    return record.exists() and storage.read_json(record)["data"]["root"] == settings.root
+    record = run_folder.config_of(source)
+    return bool(
+        record and settings.root and storage.read_json(record)["data"]["root"] == settings.root
+    )

@@ -1,4 +1,11 @@
-"""The names of the files in a run folder."""
+"""The files in a run folder."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from etils import epath
+
+from maskpad_jax.files import storage
 
 CHECKPOINTS = "checkpoints"
 CONFIG = "config.json"
@@ -10,3 +17,19 @@ REPORT = "report.html"
 SCORES = {"dev": "scores/dev.csv", "test": "scores/test.csv"}
 SUBMISSION = "submission.txt"
 TENSORBOARD = "tensorboard"
+
+
+def config_of(model: storage.PathLike) -> epath.Path | None:
+    """The `config.json` in a run folder, or beside a model file, if there is one."""
+    path = storage.locate(model)
+    file = (path if path.is_dir() else path.parent) / CONFIG
+    return file if file.exists() else None
+
+
+def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A config's values under keys such as `train.epochs`."""
+    flat = {}
+    for key, value in config.items():
+        is_section = isinstance(value, Mapping)
+        flat |= flattened(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
+    return flat

@@ -66,7 +66,7 @@ def read_table(path: storage.PathLike, required: Sequence[str]) -> Table:
     """Reads the rows under the first line that names every `required` column."""
     source = io.StringIO(read_text(path), newline="")
     header_line, delimiter, names = _find_header(path, source, required)
-    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
     table = Table(str(path), {name: [] for name in names if name}, [])
     columns = [table.columns.get(name, []) for name in names]
     try:

@@ -60,7 +60,7 @@ def score_step(network: DualStream, crops: Crops) -> Scored:
 
 
 @functools.cache
-def _compiled(structure: Any, mesh: Mesh) -> Any:
+def sharded_step(structure: Any, mesh: Mesh) -> Any:
     """Takes the network as a flat list, because walking its modules would outlast a small step."""
 
     def step(leaves: list[Array], crops: Crops) -> Scored:
@@ -82,7 +82,7 @@ class Scorer:
             weights = devices.put_copies(weights, mesh)
         self.architecture, self.mesh = architecture, mesh
         self._leaves, structure = jax.tree.flatten(fold(architecture, compute, weights))
-        self._step = _compiled(structure, mesh)
+        self._step = sharded_step(structure, mesh)
         self.batch_size = mesh.size * (8 if mesh.devices.flat[0].platform == "cpu" else 64)
 
     def __call__(self, crops: Crops) -> Scored:

@@ -80,9 +80,7 @@ def mistakes(split: Split, table: ScoreTable, threshold: float) -> Plot | None:
 
 def augmented(train: Split, augment: Augment) -> Plot:
     rng = np.random.default_rng(0)
-    used = {
-        name: function for name, function in AUGMENTATIONS.items() if augment.probabilities[name]
-    }
+    used = augment.used
     crops = [train[rows[0]] for rows in spread_by_class(train, 1).values()][:3]
     alone = [(name.replace("_", "\n"), function(crops[0], rng)) for name, function in used.items()]
     rows = [[("original", crops[0]), *alone]]

@@ -2,11 +2,12 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from maskpad_jax.data.augment import Augment
 from maskpad_jax.data.building import DataSettings
+from maskpad_jax.files import run_folder
 from maskpad_jax.files.errors import require_choice, require_range
 from maskpad_jax.files.jobs import log
 from maskpad_jax.model.architecture import Architecture
@@ -84,18 +85,9 @@ class Recipe:
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     """What has changed between two `config.json`s that would make them two experiments."""
-    old = dict(flattened(before))
+    old = run_folder.flattened(before)
     return [
         f"{key} was {old[key]!r} and is now {value!r}"
-        for key, value in flattened(now)
+        for key, value in run_folder.flattened(now).items()
         if old.get(key, value) != value and not key.startswith(_FREE_TO_CHANGE)
     ]
-
-
-def flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        yield from (
-            flattened(value, f"{prefix}{key}.")
-            if isinstance(value, Mapping)
-            else [(prefix + key, value)]
-        )

@@ -1,0 +1,114 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from maskpad_jax.data import building, selection
+from maskpad_jax.data.records import Dataset
+from maskpad_jax.files.errors import InputError
+from tests import support
+from tests.support import data_settings
+
+
+@pytest.fixture
+def root(photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    return shutil.copytree(photos, tmp_path / "photos", copy_function=shutil.copy)
+
+
+def prepare(maskpad, root, *flags):
+    return maskpad("prepare", *support.train_flags(root, "")[3:], "--config=small", *flags)
+
+
+def test_a_changed_source_or_setting_rebuilds(root):
+    first = building.build(data_settings(root))
+    assert building.build(data_settings(root)) == first
+    assert building.build(data_settings(root, image_size=8)) != first
+    support.save(root / "dev/live/s4/0.png", np.full((9, 9, 3), (255, 0, 0), np.uint8))
+    rebuilt = Dataset.open(building.build(data_settings(root)))
+    assert (rebuilt.splits["dev"][0] == (255, 0, 0)).all()
+    assert [
+        a == b
+        for a, b in zip(
+            rebuilt.digests().values(), Dataset.open(first).digests().values(), strict=True
+        )
+    ] == [True, False, True]
+
+
+def test_without_a_root_the_one_built_dataset_is_used_and_named(root, maskpad):
+    assert "no folder dataset is built" in prepare(maskpad, "")[2]
+    built = prepare(maskpad, root)[1]
+    status, out, err = prepare(maskpad, "")
+    assert (status, out) == (0, built) and f"from {root}" in err
+    assert "does not exist" in prepare(maskpad, root / "typo")[2]
+    support.save(root / "train/live/s1/new.png")
+    prepare(maskpad, root)
+    assert "several datasets" in prepare(maskpad, "")[2]
+
+
+def test_black_edges_are_trimmed_in_train_only(root):
+    framed = np.pad(np.full((16, 16, 3), (9, 99, 199), np.uint8), ((8, 8), (8, 8), (0, 0)))
+    for path in ("train/live/s1/0.png", "dev/live/s4/0.png"):
+        support.save(root / path, framed)
+    splits = Dataset.open(building.build(data_settings(root))).splits
+    assert splits["train"][0].min() == 9 and splits["dev"][0].min() == 0
+
+
+def write_boxes(root, doubtful):
+    """Gives a low confidence to some resin frames, and no row to one live frame."""
+    paths = sorted(p.relative_to(root).as_posix() for p in root.glob("*/*/*/[0-9].png"))
+    unsure = [path for path in paths if path.startswith("train/resin")][:doubtful]
+    lines = [
+        f"{p},20,20,50,50,{0.89 if p in unsure else 0.9}\n"
+        for p in paths
+        if p != "train/live/s1/0.png"
+    ]
+    (root.parent / "boxes.csv").write_text("path,x,y,width,height,confidence\n" + "".join(lines))
+    return str(root.parent / "boxes.csv")
+
+
+def test_noise_removal_drops_doubtful_training_frames_and_says_so(root, maskpad):
+    boxes = write_boxes(root, 4)
+    table = [
+        line.split()
+        for line in prepare(maskpad, root, f"--config.data.detector={boxes}")[2].splitlines()
+    ]
+    assert ["live", "21", "1", "0", "0", "20"] in table and [
+        "resin",
+        "21",
+        "0",
+        "4",
+        "0",
+        "17",
+    ] in table
+    splits = Dataset.open(building.build(data_settings(root, detector=boxes))).splits
+    assert np.bincount(selection.TrainingSet.of(splits["train"], 0.9).targets).tolist() == [
+        20,
+        17,
+        21,
+    ]
+    assert len(splits["test"]) == 21 and (splits["test"].status == "no_face").sum() == 3
+
+
+def test_noise_removal_stops_when_a_class_loses_over_a_fifth(root):
+    with pytest.raises(InputError, match="24% of resin"):
+        selection.prepare(data_settings(root, detector=write_boxes(root, 5)))
+
+
+def test_a_one_class_dev_split_stops_before_training(root):
+    shutil.rmtree(root / "dev/live")
+    with pytest.raises(InputError, match="dev split needs live faces and attacks"):
+        selection.prepare(data_settings(root))
+
+
+def test_shared_and_unknown_subjects_are_called_out(root, maskpad):
+    (root / "dev/live/s4").rename(root / "dev/live/s1")
+    assert "in both train and dev, so the results may be flattered: s1" in prepare(maskpad, root)[2]
+    support.save(root / "train/live/stranger.png")
+    assert "Subjects are not known" in prepare(maskpad, root)[2]
+
+
+def test_the_paper_s_config_never_falls_back_to_the_demo(maskpad, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    status, _, err = maskpad("train", "--config=dual", f"--workdir={tmp_path}/run")
+    assert status == 2 and "signed licence" in err and "--config.data.root" in err

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from maskpad_jax.data import augment, building, pipeline
+from maskpad_jax.data.augment import AUGMENTATIONS, Augment
+from maskpad_jax.data.records import Dataset
+from maskpad_jax.data.selection import TrainingSet
+from tests import support
+
+
+@pytest.fixture(scope="module")
+def data(photos):
+    return TrainingSet.of(
+        Dataset.open(building.build(support.data_settings(photos))).splits["train"], 0
+    )
+
+
+def batches(data, rows, probability=0.5, seed=0):
+    return pipeline.training_batch(
+        data, Augment(dict.fromkeys([*AUGMENTATIONS, "colour_spread"], probability)), seed, 9, rows
+    )
+
+
+def test_an_epoch_shows_each_sample_once_with_its_label(data):
+    batch = batches(data, range(9), 0)
+    seen = [
+        (crop.tobytes(), data.classes[t])
+        for step in range(7)
+        for crop, t, _ in zip(*batch(step), strict=True)
+    ]
+    assert sorted(seen) == sorted((data.split[i].tobytes(), data.split.label[i]) for i in range(63))
+
+
+def test_a_batch_depends_on_seed_and_step_but_not_on_hosts_or_order(data):
+    crops, _, _ = batches(data, range(9))(11)
+    halves = [batches(data, rows)(11) for rows in (range(6), range(6, 12))]
+    joined, _, mask = (np.concatenate(parts) for parts in zip(*halves, strict=True))
+    np.testing.assert_array_equal(joined[:9], crops)
+    assert mask.tolist() == [True] * 9 + [False] * 3
+    assert (batches(data, range(9), seed=1)(11)[0] != crops).any()
+
+
+@pytest.mark.parametrize("name", AUGMENTATIONS)
+def test_an_augmentation_changes_a_copy_and_keeps_its_shape(name):
+    picture = support.noise(50, 50)
+    out = AUGMENTATIONS[name](picture, np.random.default_rng(0))
+    assert (out.shape, out.dtype) == (picture.shape, np.uint8) and (out != picture).any()
+    np.testing.assert_array_equal(picture, support.noise(50, 50))
+
+
+def test_augmentations_keep_what_they_should():
+    rng, picture, grey = (
+        np.random.default_rng(0),
+        support.noise(51, 51),
+        np.full((99, 99, 3), 120, np.uint8),
+    )
+    assert sorted(augment.grid_shuffle(picture, rng).flat) == sorted(picture.flat)
+    assert (augment.motion_blur(grey, rng) == 120).all() and (
+        augment.rotate(grey, rng) == 120
+    ).all()
+    assert np.ptp(augment.colour_jitter(grey, rng)) <= 1
+    noise = augment.gaussian_noise(grey, rng) - 120.0
+    assert abs(noise.mean()) < 0.2 and 1.9 < noise.std() < 8.2
+    darkest = [augment.brightness_contrast(0 * grey, rng).max() for _ in range(20)]
+    assert darkest.count(0) > 5  # Negative values clip, and do not reflect.

@@ -1,0 +1,90 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from maskpad_jax.interop.tensors import from_torch, to_torch
+from maskpad_jax.model.cdc import CentralDifferenceConv
+from maskpad_jax.model.kernels import Compute
+
+CONVS = ["lax", "winograd"]
+
+
+def equation_2(x, kernel, theta):
+    padded, y = np.pad(x, ((1, 1), (1, 1), (0, 0))), np.zeros((*x.shape[:2], kernel.shape[3]))
+    for row, col, i, j in itertools.product(*map(range, (*x.shape[:2], 3, 3))):
+        y[row, col] += (padded[row + i, col + j] - theta * x[row, col]) @ kernel[i, j]
+    return y
+
+
+@pytest.mark.parametrize("conv", CONVS)
+@pytest.mark.parametrize("theta", [0, 0.7, 1])
+def test_cdc_equals_a_literal_loop_over_equation_2(conv, theta):
+    rng = np.random.default_rng(0)
+    x, kernel = (
+        rng.standard_normal((2, 5, 5, 4), np.float32),
+        rng.standard_normal((3, 3, 4, 2), np.float32),
+    )
+    x[0] = np.pad([[1]], 2)[..., None]  # an impulse
+    layer = CentralDifferenceConv(4, 2, theta, Compute(conv))
+    layer.kernel.set_value(kernel)
+    got = jax.jit(lambda layer, x: layer(x))(layer, x)
+    np.testing.assert_allclose(got, [equation_2(image, kernel, theta) for image in x], atol=5e-5)
+
+
+def both(conv, x, kernel, pool):
+    """The output and both gradients, from us and from PyTorch."""
+    theirs = [
+        torch.tensor(x.transpose(0, 3, 1, 2)).requires_grad_(),
+        to_torch(kernel).requires_grad_(),
+    ]
+    y = F.conv2d(*theirs, padding=1)
+    y = (F.max_pool2d(y, 2) if pool else y).permute(0, 2, 3, 1)
+    dy = np.random.default_rng(1).standard_normal(y.shape).astype(x.dtype)
+    y.backward(torch.tensor(dy))
+
+    @jax.jit
+    def ours(x, kernel):
+        y, pull_back = jax.vjp(
+            lambda x, k: Compute(conv, x.dtype.name).convolve(x, k, pool), x, kernel
+        )
+        return y, *pull_back(dy)
+
+    with jax.enable_x64():
+        return ours(x, kernel), (
+            y.detach(),
+            theirs[0].grad.permute(0, 2, 3, 1),
+            from_torch(theirs[1].grad),
+        )
+
+
+@pytest.mark.parametrize(("shape", "outputs", "pool"), [
+    ((3, 13, 10, 5), 7, True),  # odd sizes, and one strip across images
+    ((2, 1, 1, 4), 2, False),
+    ((2, 72, 70, 4), 128, False),  # several strips in an image
+    ((2, 72, 70, 4), 128, True),
+    ((2, 9, 9, 3), 4, False),  # the first layer's route
+])  # fmt: skip
+def test_the_cpu_kernels_and_their_gradients_equal_pytorch_s(shape, outputs, pool):
+    rng = np.random.default_rng(0)
+    results = both(
+        "winograd", rng.standard_normal(shape), rng.standard_normal((3, 3, shape[3], outputs)), pool
+    )
+    for got, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("conv", CONVS)
+def test_the_first_pixel_wins_an_exact_tie_in_max_pooling(conv):
+    # Small whole numbers, and a multiple of 24 squared, keep Winograd's arithmetic exact.
+    x, kernel = (
+        np.random.default_rng(0).integers(0, 2, (2, 8, 8, 4)).astype(np.float32),
+        np.zeros((3, 3, 4, 4), np.float32),
+    )
+    kernel[1, 1] = 576 * np.eye(4)
+    (y, dx, _), (_, expected, _) = both(conv, x, kernel, True)
+    assert set(np.unique(y)) == {0, 576}
+    np.testing.assert_allclose(dx, expected, atol=0.05)

@@ -1,0 +1,235 @@
+import errno
+import json
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+from etils import epath
+
+from maskpad_jax.files.errors import InputError
+from maskpad_jax.model.model_file import Model
+from maskpad_jax.report import publishing
+from maskpad_jax.training import checkpoints, lock, loop
+from tests import support
+from tests.support import train_flags
+
+
+def assert_same_results(folder, expected):
+    for name in ("model.safetensors", "scores/dev.csv", "scores/test.csv"):
+        assert (folder / name).read_bytes() == (expected / name).read_bytes(), name
+    histories = [
+        [row | {"images_per_second": 0} for row in support.rows(f / "history.csv")]
+        for f in (folder, expected)
+    ]
+    assert histories[0] == histories[1]
+
+
+@pytest.fixture(autouse=True)
+def failing_report(run, monkeypatch):
+    """It saves time, and every test here shows that a failed report costs nothing."""
+    monkeypatch.setattr(publishing, "publish_run", lambda *_: 1 / 0)
+
+
+@pytest.fixture
+def copy(run, tmp_path):
+    return shutil.copytree(run, tmp_path / "copy")
+
+
+def newest(folder):
+    return max((folder / "checkpoints").glob("[0-9]"))
+
+
+def test_a_run_folder_holds_what_the_docs_promise(run):
+    assert {path.name for path in run.glob("[a-z]*")} == {
+        "checkpoints", "config.json", "faces", "faces.html", "figures", "history.csv", "metrics.json",
+        "model.safetensors", "report.html", "scores", "tensorboard",
+    }  # fmt: skip
+    test, found = support.rows(run / "scores/test.csv"), support.metrics(run)
+    assert list(test[0])[:5] == ["path", "label", "score", "status", "subject"]
+    assert len({row["path"] for row in test}) == len(test) == 21
+    assert f"test/live/s5/{support.ODD_NAMES[0]}" in {row["path"] for row in test}
+    assert found["dev"]["acer"] == pytest.approx(
+        support.column(run / "history.csv", "dev_acer").min()
+    )
+    assert Model.load(run).threshold == found["threshold"]
+    assert json.loads((run / "config.json").read_text())["environment"]["devices"] == ["cpu"]
+    assert b"dev_acer" in max((run / "tensorboard").iterdir()).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("stage", "number"), [("_read_losses", signal.SIGTERM), ("_evaluate", signal.SIGINT)]
+)
+def test_a_signal_saves_and_the_same_command_ends_as_if_it_had_not_come(
+    run, photos, tmp_path, maskpad, monkeypatch, stage, number
+):
+    original = getattr(loop.Trainer, stage)
+
+    def signalled(trainer, *arguments):
+        if trainer.progress.step in (10, 14):
+            os.kill(os.getpid(), number)
+        return original(trainer, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop.Trainer, stage, signalled)
+        assert maskpad(*train_flags(photos, tmp_path))[0] == 128 + number
+    status, _, err = maskpad(*train_flags(photos, tmp_path))
+    assert (
+        status == 0
+        and f"Resuming at step {10 if number == signal.SIGTERM else 14}, after 1 whole" in err
+    )
+    assert "its report failed" in err
+    assert_same_results(tmp_path, run)
+
+
+def test_a_finished_run_says_so_and_takes_more_epochs(run, photos, tmp_path, maskpad):
+    support.succeed(*train_flags(photos, tmp_path, train__epochs=2))
+    assert "is finished" in maskpad(*train_flags(photos, tmp_path, train__epochs=2))[2]
+    support.succeed(*train_flags(photos, tmp_path))
+    assert_same_results(tmp_path, run)
+
+
+def test_a_run_killed_in_its_final_evaluation_finishes_it(run, photos, copy):
+    for name in ("metrics.json", "model.safetensors", "scores/test.csv"):
+        (copy / name).unlink()
+    support.succeed(*train_flags(photos, copy))
+    assert_same_results(copy, run)
+
+
+def test_a_changed_recipe_or_dataset_is_refused_but_a_moved_dataset_is_not(
+    photos, copy, tmp_path, maskpad
+):
+    status, _, err = maskpad(*train_flags(photos, copy, model__theta=0.7))
+    assert status == 2 and "model.theta was 1.0 and is now 0.7" in err
+    moved = shutil.copytree(photos, tmp_path / "moved", copy_function=shutil.copy)
+    assert maskpad(*train_flags(moved, copy))[0] == 0
+    support.save(moved / "train/live/s1/0.png")
+    assert "dataset.train was" in maskpad(*train_flags(moved, copy))[2]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[::-1]])
+def test_a_damaged_checkpoint_falls_back_loudly(run, photos, copy, maskpad, damage):
+    (copy / "metrics.json").unlink()
+    largest = max(
+        (f for f in newest(copy).rglob("*") if f.is_file() and f.parent.name == "d"),
+        key=lambda f: f.stat().st_size,
+    )
+    largest.write_bytes(damage(largest.read_bytes()))
+    status, _, err = maskpad(*train_flags(photos, copy))
+    assert status == 0 and "DAMAGED" in err and "after 2 whole epochs" in err
+    assert_same_results(copy, run)
+
+
+def test_a_full_disk_is_reported_and_the_last_checkpoint_survives(
+    photos, copy, maskpad, monkeypatch
+):
+    write_text = epath.Path(copy).__class__.write_text
+
+    def full(path, *arguments, **options):
+        if "checkpoints" in path.parts and path.name == "metadata":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write_text(path, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(epath.Path(copy).__class__, "write_text", full)
+        status, _, err = maskpad(*train_flags(photos, copy, train__epochs=4))
+    assert status == 1 and "No space left on device" in err
+    assert checkpoints.Checkpoints(epath.Path(copy)).restore().progress.step == 21
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(
+    photos, copy, maskpad, monkeypatch
+):
+    monkeypatch.setattr(loop.schedule, "plateau_rate", lambda *_: 1e38)
+    status, _, err = maskpad(
+        *train_flags(photos, copy, train__epochs=4, train__checkpoint_minutes=9)
+    )
+    assert status == 1 and "diverged" in err
+    assert checkpoints.Checkpoints(epath.Path(copy)).restore().progress.step == 21
+
+
+def test_a_second_job_in_the_folder_is_refused(photos, tmp_path, maskpad):
+    with lock.exclusive(epath.Path(tmp_path)):
+        status, _, err = maskpad(*train_flags(photos, tmp_path))
+    assert status == 2 and "Another job" in err
+
+
+def test_a_lease_refuses_a_rival_and_outlives_no_dead_job(tmp_path, monkeypatch):
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 1.5)
+    file = epath.Path(tmp_path / ".lease")
+    file.write_text("a killed job")
+    with lock._Lease(file), pytest.raises(InputError, match="Another job"), lock._Lease(file):
+        pass
+    assert not file.exists()
+
+
+def test_unreadable_pictures_are_skipped_in_train_and_rejected_in_test(photos, tmp_path, maskpad):
+    root = shutil.copytree(photos, tmp_path / "photos")
+    for path in ("train/live/s1/0.png", "test/live/s5/6.png"):
+        (root / path).write_bytes((root / path).read_bytes()[:99])
+    status, _, err = maskpad(*train_flags(root, tmp_path / "run", train__epochs=1))
+    assert (
+        status == 0
+        and "skipped: train/live/s1/0.png" in err
+        and "rejected: test/live/s5/6.png" in err
+    )
+    scores = support.rows(tmp_path / "run/scores/test.csv")
+    assert len(scores) == 21 and [
+        (r["path"], r["score"]) for r in scores if r["status"] == "unreadable"
+    ] == [("test/live/s5/6.png", "0.0")]
+
+
+def test_fine_tuning_keeps_the_streams_and_renews_the_heads(run, photos, tmp_path):
+    support.succeed(*train_flags(
+        photos, tmp_path, train__init_from=run, train__binary_labels=True, train__epochs=1,
+        train__learning_rate=0, model__width=9,
+    ))  # fmt: skip
+    source, tuned = Model.load(run), Model.load(tmp_path)
+    assert tuned.architecture.classes == ("live", "attack") and tuned.weights[
+        "heads.concat"
+    ].shape == (32, 2)
+    for name in (name for name in source.weights if name.endswith(("kernel", "scale", "bias"))):
+        np.testing.assert_array_equal(tuned.weights[name], source.weights[name])
+
+
+def test_compare_averages_seeds_and_names_what_differs(run, photos, tmp_path, maskpad):
+    support.succeed(*train_flags(photos, tmp_path / "seed1", seed=1))
+    support.succeed(*train_flags(photos, tmp_path / "cdc", model__streams="cdc"))
+    out = maskpad("compare", run, tmp_path / "seed1", tmp_path / "cdc")[1]
+    aucs = [100 * support.metrics(folder)["test"]["auc"] for folder in (run, tmp_path / "seed1")]
+    assert f"{np.mean(aucs):.2f} ± {np.std(aucs, ddof=1):.2f}" in out and "model.streams=cdc" in out
+
+
+def test_a_sweep_resumes_and_never_opens_the_test_split(photos, tmp_path, maskpad, monkeypatch):
+    opened, score_split = set(), loop.score_split
+    monkeypatch.setattr(
+        loop,
+        "score_split",
+        lambda s, split, *rest: opened.add(split.name) or score_split(s, split, *rest),
+    )
+    flags = ["sweep", *train_flags(photos, tmp_path, train__epochs=1)[1:]]
+    support.succeed(*flags, "--trials=1")
+    status, out, err = maskpad(*flags, "--trials=2")
+    trials = json.loads((tmp_path / "trials.json").read_text())
+    assert status == 0 and "Trial 1" in err and "Trial 0" not in err and opened == {"dev"}
+    assert trials[0]["settings"] != trials[1]["settings"]
+    assert (
+        f"learning_rate={min(trials, key=lambda t: (t['dev_acer'], t['dev_log_loss']))['settings']['train.learning_rate']} "
+        in out
+    )
+
+
+@pytest.mark.slow
+def test_bfloat16_reaches_the_demo_s_accuracy(tmp_path):
+    support.succeed(
+        "train",
+        "--config=demo",
+        f"--workdir={tmp_path}",
+        "--config.model.precision=bfloat16",
+        "--config.data.image_size=32",
+        "--config.train.epochs=5",
+    )
+    scores = support.column(tmp_path / "scores/dev.csv", "score")
+    assert support.metrics(tmp_path)["dev"]["acer"] < 0.1
+    assert (scores == scores.astype(np.float32)).all() and len(set(scores)) > 400

@@ -1,0 +1,103 @@
+import re
+
+import jax
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from maskpad_jax.inference import scorer
+from maskpad_jax.interop import reference
+from maskpad_jax.model import devices
+from maskpad_jax.model.architecture import Architecture
+from maskpad_jax.model.kernels import Compute
+from maskpad_jax.model.network import initial_weights
+from maskpad_jax.training import schedule
+from maskpad_jax.training.step import State, Step
+from tests import support
+
+
+def step_on(count, conv):
+    """One step at batch 36, with padding that would show if it leaked."""
+    mesh = devices.data_mesh(jax.devices()[:count])
+    rows = np.array(devices.own_rows(36, mesh))
+    batch = support.noise(40, 8, 8)[rows], (rows % 3).astype(np.int32), rows < 36
+    before = devices.put_copies(
+        State.start(support.TINY, support.lively_weights(support.TINY)), mesh
+    )
+    state, loss = Step(support.TINY, Compute(conv)).sharded(mesh)(
+        before, devices.put_rows(batch, mesh), 1e-3
+    )
+    assert before.adam.count.is_deleted()
+    return jax.device_get(
+        [loss, state.statistics, state.adam.mu]
+    )  # After one step, mu is the gradient / 10.
+
+
+def check_device_counts():
+    expected = step_on(1, "lax")
+    for count, conv in ((4, "lax"), (8, "lax"), (8, "winograd")):
+        for got, wanted in zip(
+            *map(jax.tree.leaves, (step_on(count, conv), expected)), strict=True
+        ):
+            assert np.linalg.norm(got - wanted) <= 5e-5 * np.linalg.norm(wanted), (count, conv)
+
+
+def check_lowering():
+    arch, mesh = Architecture(), devices.data_mesh()
+    state, crops = (
+        State.start(arch, initial_weights(arch, 0)),
+        jax.ShapeDtypeStruct((40, 224, 224, 3), np.uint8),
+    )
+    for platform in ("tpu", "cuda"):
+        compute = Compute.choose(platform=platform)
+        leaves, structure = jax.tree.flatten(
+            jax.eval_shape(lambda w, c=compute: scorer.fold(arch, c, w), state.weights)
+        )
+        batch = crops, np.zeros(40, np.int32), np.ones(40, bool)
+        # 16 layers. Training adds two gradients for each, but none for the picture.
+        for function, arguments, count in (
+            (Step(arch, compute).sharded(mesh), (state, batch, 1e-3), 16 * 3 - 2),
+            (scorer.sharded_step(structure, mesh), (leaves, crops), 16),
+        ):
+            exported = jax.export.export(function, platforms=[platform])(*arguments)
+            text = exported.mlir_module()
+            convolutions = re.findall(r"stablehlo\.convolution.*-> tensor<(\S+)>", text)
+            assert exported.nr_devices == 8
+            assert len(convolutions) == count and all(
+                shape.endswith("bf16") for shape in convolutions
+            )
+            assert not re.search(
+                r"callback|stablehlo\.while|manual_computation|xf64", re.sub(r"loc\(.*", "", text)
+            )
+            assert not any(aval.dtype == jax.numpy.bfloat16 for aval in exported.out_avals)
+
+
+def on_eight_devices(check):
+    support.python(f"import {__name__} as tests; tests.{check.__name__}()", JAX_NUM_CPU_DEVICES="8")
+
+
+def test_a_step_agrees_on_1_4_and_8_devices():
+    on_eight_devices(check_device_counts)
+
+
+def test_the_full_size_steps_lower_for_tpu_and_cuda_with_one_convolution_a_layer():
+    on_eight_devices(check_lowering)
+
+
+@given(st.lists(st.sampled_from([0, 0.1, 0.2, 0.3]), min_size=9, max_size=60))
+def test_the_schedule_is_pytorch_s(acers):
+    adam, plateau = reference.optimiser(torch.nn.Linear(1, 1))
+    for acer in acers:
+        plateau.step(acer)
+    assert schedule.plateau_rate(acers, 6.7e-4, 10, 0.2) == adam.param_groups[0]["lr"]
+
+
+def test_the_log_loss_breaks_a_tie_between_epochs():
+    results = [(0.2, 0.1), (0.1, 0.5), (0.1, 0.4), (0.1, 0.6)]
+    assert (
+        schedule.best_epoch(
+            [{"epoch": i, "dev_acer": a, "dev_log_loss": b} for i, (a, b) in enumerate(results, 1)]
+        )
+        == 3
+    )
