@@ -61,9 +61,14 @@ def write_photos(root):
 
 def train_flags(root, workdir, **changes):
     settings = {
-        "data.root": root, "data.detector": "none", "data.image_size": SIZE, "model.width": TINY.width,
-        "model.conv": "lax", "train.epochs": 3, "train.batch_size": 10,
-    } | {key.replace("__", "."): value for key, value in changes.items()}  # fmt: skip
+        "data.root": root,
+        "data.detector": "none",
+        "data.image_size": SIZE,
+        "model.width": TINY.width,
+        "model.conv": "lax",
+        "train.epochs": 3,
+        "train.batch_size": 10,
+    } | {key.replace("__", "."): value for key, value in changes.items()}
     return [
         "train",
         "--config=small",
@@ -78,14 +83,16 @@ def data_settings(root, **changes):
 
 
 def lively_weights(architecture, seed=0):
-    """Random weights, with BatchNorm away from its defaults and some of its scales negative."""
+    """Random weights whose scores depend on the input. Some of BatchNorm's scales are negative."""
     rng, weights = np.random.default_rng(seed), initial_weights(architecture, seed)
     for name, value in weights.items():
         if value.ndim == 1:
-            low, high = {"variance": (0.05, 0.3), "scale": (-0.5, 1.2)}.get(
-                name.split(".")[-1], (-0.1, 0.1)
-            )
+            ranges = {"variance": (0.5, 1.5), "scale": (0.8, 1.2)}
+            low, high = ranges.get(name.split(".")[-1], (-0.1, 0.1))
             weights[name] = rng.uniform(low, high, value.shape).astype(np.float32)
+            weights[name][1::4] *= -1 if name.endswith("scale") else 1
+        else:
+            weights[name] = value * (12 if value.ndim == 2 else 1.8 if ".cdc." in name else 2.4)
     return weights
 
 
@@ -105,8 +112,11 @@ def start(*arguments, **environment):
     return subprocess.Popen(
         [sys.executable, "-m", "maskpad_jax", *map(str, arguments)],
         env=os.environ | {name: str(value) for name, value in environment.items()},
-        stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=ROOT,
-    )  # fmt: skip
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        cwd=ROOT,
+    )
 
 
 def finish(process, status=0):

@@ -48,7 +48,7 @@ def variant_prefix(config: str, preparation: Preparation | None) -> str:
     return f"{config}-{digest(preparation.settings) if preparation else 'original'}-"
 
 
-class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Packages the pictures that a subclass lists.
 
     It is shard-based because `GeneratorBasedBuilder` imports TensorFlow once a split passes
@@ -198,7 +198,7 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         storage.write_json(
             self.data_path / "source.json", {"root": str(self.root), "notes": self.listing.notes}
         )
-        shards = {}
+        shards: dict[str, list[Callable]] = {}
         for split, samples in self.listing.splits.items():
             # Shards are written one after another, so they draw on one parallel stream.
             stream = enumerate(self._examples(split, samples))

@@ -42,7 +42,7 @@ class Folder(PictureBuilder):
             problem = f"Training needs two classes, but everything is in {some(list(classes))}."
             raise layout_error(self.root, problem, _TREE)
         names = labels.class_names(classes, self._live, "--config.data.live")
-        splits = collections.defaultdict(list)
+        splits: dict[str, list[Sample]] = collections.defaultdict(list)
         for split, sample in found:
             splits[split] += _frames(dataclasses.replace(sample, label=names[sample.label]))
         return self._complete(dict(splits))

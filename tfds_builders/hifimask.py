@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 from collections.abc import Iterator
+from typing import ClassVar
 
 from maskpad_jax.files import labels, pictures, tables
 from maskpad_jax.files.errors import InputError
@@ -31,7 +32,7 @@ or the full release (data.protocol=p1, p2.1, p2.2, p2.3 or p3):
 class Hifimask(PictureBuilder):
     """Frames of live faces and of transparent, plaster and resin masks, from 75 subjects."""
 
-    CONFIGS = ("challenge", "p1", "p2.1", "p2.2", "p2.3", "p3")
+    CONFIGS: ClassVar[tuple[str, ...]] = ("challenge", "p1", "p2.1", "p2.2", "p2.3", "p3")
     CITATION = "Liu et al., Contrastive Context-Aware Learning for 3D High-Fidelity Mask Face Presentation Attack Detection."  # noqa: E501
     HOW_TO_GET = (
         "HiFiMask needs a signed licence. Its owners say how to apply at "

@@ -47,5 +47,6 @@ def layout_error(root: pathlib.Path, problem: str, expected: str) -> InputError:
 
     found = (tree(root, 2) or ["(nothing)"]) if root.is_dir() else ["(a file)"]
     return InputError(
-        f"{problem}\nExpected:{indented(expected.splitlines())}\nFound in {root}:{indented(found[:30])}"
+        f"{problem}\nExpected:{indented(expected.splitlines())}\nFound in "
+        f"{root}:{indented(found[:30])}"
     )

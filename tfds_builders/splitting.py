@@ -19,7 +19,7 @@ def divide(samples: list[Sample], shares: dict[str, float]) -> dict[str, list[Sa
     totals = collections.Counter(sample.label for sample in samples)
     sides = collections.Counter(sample.label == labels.LIVE for sample in samples)
     taken: dict[str, collections.Counter] = {split: collections.Counter() for split in shares}
-    home = {}
+    home: dict[int, str] = {}
 
     def need(split: str, counts: collections.Counter) -> float:
         """How much of its share of this group's classes a split still lacks, on average."""
@@ -45,11 +45,18 @@ def _shuffled(sample: Sample) -> bytes:
 def _linked_groups(samples: list[Sample]) -> list[list[int]]:
     """The indices of samples that are linked, directly or not, by a subject or a video."""
     first: dict[tuple[str, str], int] = {}
-    links = np.array([
-        (index, first.setdefault((name, value), index) if (value := sample.fields.get(name)) else index)
-        for index, sample in enumerate(samples)
-        for name in ("subject", "video")
-    ])  # fmt: skip
+    links = np.array(
+        [
+            (
+                index,
+                first.setdefault((name, value), index)
+                if (value := sample.fields.get(name))
+                else index,
+            )
+            for index, sample in enumerate(samples)
+            for name in ("subject", "video")
+        ]
+    )
     graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(samples),) * 2)
     groups = collections.defaultdict(list)
     for index, group in enumerate(sparse.csgraph.connected_components(graph, directed=False)[1]):

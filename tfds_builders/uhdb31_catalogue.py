@@ -1,4 +1,4 @@
-"""What a copy of UHDB31 holds. We know little of its file names, so this says what it understood."""
+"""What a copy of UHDB31 holds. Its file names are inferred, so this says what it understood."""
 
 import collections
 import dataclasses
@@ -131,13 +131,15 @@ class Catalogue:
         subjects, poses, lights = (sorted({shot[i] for shot in self.images}) for i in range(3))
         present = collections.Counter(r for files in self.images.values() for r in files)
         notes = [
-            f"Found {len(self.images):,} of UHDB31's {SUBJECTS * len(POSES) * len(LIGHTS):,} shots: "
+            f"Found {len(self.images):,} of UHDB31's {SUBJECTS * len(POSES) * len(LIGHTS):,} "
+            "shots: "
             f"{len(subjects)} of {SUBJECTS} subjects, {len(poses)} of {len(POSES)} poses and "
             f"{len(set(lights) - {''})} of {len(LIGHTS)} lights; landmarks for "
             f"{len(self.images.keys() & self.landmarks.keys()):,}; {len(self.meshes):,} meshes.",
-            "Files by resolution: " + ", ".join(f"{r} px {present[r]:,}" for r in self.resolutions)
+            "Files by resolution: "
+            + ", ".join(f"{r} px {present[r]:,}" for r in self.resolutions)
             + ". A missing one is down-sampled from the largest present.",
-        ]  # fmt: skip
+        ]
         if lights == [""]:
             notes.append("No path names a light, so the pictures serve the pose protocol alone.")
         expected = itertools.starmap(
@@ -207,16 +209,18 @@ class Catalogue:
             kind[shot._replace(light="")].setdefault(0, file)
         elif (other := kind[shot].setdefault(file.resolution, file)) != file:
             raise InputError(
-                f"{other.path} and {file.path} are both subject {shot.subject}, pose {shot.pose}, light "
-                f"{shot.light or 'unknown'}. Tell them apart with --config.data.pattern, or in a CSV."
+                f"{other.path} and {file.path} are both subject {shot.subject}, pose {shot.pose}, "
+                "light "
+                f"{shot.light or 'unknown'}. Tell them apart with --config.data.pattern, or in a "
+                "CSV."
             )
 
     def _settle_resolutions(self) -> None:
-        """Unlabelled pictures go by their width, and unlabelled landmarks by the largest picture."""
+        """With none in its path, a picture goes by its width, and landmarks by their picture."""
         unlabelled = [files[0] for files in self.images.values() if 0 in files]
         widths = [width for file in unlabelled[:25] if (width := _width(file))]
-        width = statistics.median(widths or [RESOLUTIONS[0]])
-        by_width = next((r for r in RESOLUTIONS if r <= width), RESOLUTIONS[-1])
+        typical = statistics.median(widths or [RESOLUTIONS[0]])
+        by_width = next((r for r in RESOLUTIONS if r <= typical), RESOLUTIONS[-1])
         for shot, files in self.images.items():
             _label(files, by_width)
             _label(self.landmarks.get(shot, {}), max(files))

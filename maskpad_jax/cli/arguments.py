@@ -74,9 +74,11 @@ def build_parser() -> argparse.ArgumentParser:
         )
 
     p = command(
-        "train", "build the dataset, train, evaluate and write a run folder; run it again to resume",
-        "--config=demo", "--config=small --config.data.root=photos --workdir=runs/mine",
-    )  # fmt: skip
+        "train",
+        "build the dataset, train, evaluate and write a run folder; run it again to resume",
+        "--config=demo",
+        "--config=small --config.data.root=photos --workdir=runs/mine",
+    )
     config(p)
     workdir(p, "runs/<config name>")
     p.add_argument(
@@ -102,11 +104,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     p = command(
-        "evaluate", "score a dataset with a trained model, or make a run's report again",
+        "evaluate",
+        "score a dataset with a trained model, or make a run's report again",
         "runs/dual --config=small --config.data.root=photos --workdir=runs/check",
         "runs/dual --config=small --config.data.root=photos --workdir=runs/strict --apcer=0.01",
         "runs/dual",
-    )  # fmt: skip
+    )
     p.add_argument("model", metavar="MODEL", help=_MODEL)
     config(p, "the run's own")
     workdir(p, "the run's own, to make its report again")
@@ -119,9 +122,10 @@ def build_parser() -> argparse.ArgumentParser:
     apcer(p)
 
     p = command(
-        "predict", "score pictures, folders and videos, as CSV on standard output",
+        "predict",
+        "score pictures, folders and videos, as CSV on standard output",
         "runs/demo photo.jpg clip.mp4 folder > scores.csv",
-    )  # fmt: skip
+    )
     p.add_argument("model", metavar="MODEL", help=_MODEL)
     p.add_argument("inputs", metavar="INPUT", nargs="+", help="a picture, a video or a folder")
     p.add_argument("--detector", help=_DETECTOR)
@@ -162,9 +166,10 @@ def build_parser() -> argparse.ArgumentParser:
     p.add_argument("runs", metavar="RUN", nargs="+", help="a finished run's folder")
 
     p = command(
-        "sweep", "search learning rate, dropout and batch size on dev; run it again to resume",
+        "sweep",
+        "search learning rate, dropout and batch size on dev; run it again to resume",
         "--config=small --config.data.root=photos --workdir=runs/search --trials=20",
-    )  # fmt: skip
+    )
     config(p)
     workdir(p, "runs/<config name>-sweep")
     p.add_argument(
@@ -172,10 +177,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     p = command(
-        "convert", "move a model between .safetensors and PyTorch's .pt, or export it to .onnx",
-        "runs/dual model.onnx", "runs/dual model.pt",
+        "convert",
+        "move a model between .safetensors and PyTorch's .pt, or export it to .onnx",
+        "runs/dual model.onnx",
+        "runs/dual model.pt",
         "theirs.pt model.safetensors --config.model.theta=0.7 --verify=check.npz",
-    )  # fmt: skip
+    )
     p.add_argument("source", metavar="SOURCE", help=f"{_MODEL}, or a PyTorch checkpoint")
     p.add_argument("target", metavar="TARGET", help="a .safetensors, .pt or .onnx file")
     config(p, "dual, for a checkpoint of your own")
@@ -195,9 +202,10 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     p = command(
-        "identify", "run UHDB31's face identification protocols",
+        "identify",
+        "run UHDB31's face identification protocols",
         "--config=uhdb31 --config.data.root=UHDB31 --workdir=runs/sface",
-    )  # fmt: skip
+    )
     config(p, "uhdb31")
     workdir(p, "runs/<config name>")
     p.add_argument(

@@ -45,7 +45,8 @@ def _check_folders(inputs: list[str], outputs: list[str]) -> None:
         for output in outputs:
             if pathlib.Path(output).resolve().is_relative_to(pathlib.Path(folder).resolve()):
                 raise InputError(
-                    f"{output} is inside {folder}, so what we draw would be scored. Choose another folder."
+                    f"{output} is inside {folder}, so what we draw would be scored. Choose "
+                    "another folder."
                 )
 
 

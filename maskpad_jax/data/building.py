@@ -121,7 +121,8 @@ def _only_one_built(builder_class: type[PictureBuilder], prefix: str, split: str
     sources = [f"{f} (from {storage.read_json(f / 'source.json')['root']})" for f in built]
     if not built:
         raise InputError(
-            f"data.root is not set, and no {builder_class.name} dataset is built for these settings "
+            f"data.root is not set, and no {builder_class.name} dataset is built for these "
+            "settings "
             f"in {data_dir()}. {builder_class.HOW_TO_GET}"
         )
     if len(built) > 1:

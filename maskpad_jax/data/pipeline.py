@@ -23,7 +23,7 @@ from maskpad_jax.model import devices
 def training_batch(
     data: TrainingSet, augment: Augment, seed: int, batch_size: int, rows: range
 ) -> Callable[[int], tuple[np.ndarray, ...]]:
-    """Returns a function from a step to these rows of its batch: crops, class numbers and a mask."""
+    """A function from a step to these rows of its batch: crops, class numbers and a mask."""
     examples = (
         grain.MapDataset.range(len(data.rows))
         .shuffle(seed)

@@ -35,7 +35,7 @@ class TrainingSet:
 
 
 def prepare(settings: building.DataSettings, splits: tuple[str, ...] = labels.SPLITS) -> Dataset:
-    """Builds a dataset, and logs what it holds and drops. Raises `InputError` if it cannot train."""
+    """Builds a dataset, logs what it holds and drops, and refuses one that cannot train."""
     # A split that is made for the user must be the same one, whichever parts are wanted.
     dataset = Dataset.open(building.build(settings), splits)
     log.info(f"Dataset: {dataset.folder}")

@@ -58,7 +58,7 @@ def evaluate(
     if calibration and "dev" not in dataset.splits:
         raise InputError("Calibration needs a dev split, and this dataset has none.")
     compute = Compute.choose(config["model"]["conv"], config["model"]["precision"])
-    results = Results.measure(model, compute, dataset, calibration and calibration.apcer)
+    results = Results.measure(model, compute, dataset, calibration.apcer if calibration else None)
     if calibration:
         model = dataclasses.replace(
             model, threshold=results.metrics["threshold"], preprocessing=settings.preprocessing

@@ -76,9 +76,7 @@ class YuNet:
     def __init__(self) -> None:
         self._model = pretrained.YUNET.path()
         # A network serves one thread at a time, and is slow to change its input size.
-        self._idle: dict[int, queue.SimpleQueue] = {
-            side: queue.SimpleQueue() for side in self.SIDES
-        }
+        self._idle: dict[tuple[int, int], queue.SimpleQueue] = {}
 
     def __call__(self, picture: Picture, _name: str = "") -> list[Face]:
         near, far = self.SIDES
@@ -90,16 +88,18 @@ class YuNet:
     def _detect(self, picture: Picture, side: int) -> list[Face]:
         scale = side / max(picture.shape[:2])
         height, width = (max(1, round(length * scale)) for length in picture.shape[:2])
-        canvas = np.zeros((side, side, 3), np.uint8)
-        canvas[:height, :width] = cv2.cvtColor(
-            pictures.resize(picture, width, height), cv2.COLOR_RGB2BGR
-        )
+        size = -(-width // 32) * 32, -(-height // 32) * 32  # YuNet's coarsest stride
+        canvas = np.zeros((size[1], size[0], 3), np.uint8)
+        small = pictures.resize(picture, width, height)
+        canvas[:height, :width] = cv2.cvtColor(small, cv2.COLOR_RGB2BGR)
+        idle = self._idle.setdefault(size, queue.SimpleQueue())
         try:
-            network = self._idle[side].get_nowait()
+            network = idle.get_nowait()
         except queue.Empty:
-            network = cv2.FaceDetectorYN.create(self._model, "", (side, side), self.MIN_CONFIDENCE)
+            network = cv2.FaceDetectorYN.create(self._model, "", size, self.MIN_CONFIDENCE)
         _, rows = network.detect(canvas)
-        self._idle[side].put(network)
+        if side == self.SIDES[0]:  # The large ones are rare, and would hold much memory.
+            idle.put(network)
         return [
             Face(Box(*(row[:4] / scale).tolist()), float(row[14]), row[4:14].reshape(5, 2) / scale)
             for row in (() if rows is None else rows)

@@ -70,7 +70,7 @@ def read_landmarks(path: str) -> Float[np.ndarray, "12 2_or_3"]:
 
     A first column that counts the rows is a label. Hidden points are written as nan or negative.
     """
-    rows = []
+    rows: list[list[float]] = []
     for number, line in enumerate(tables.read_text(path).splitlines(), 1):
         cells = re.findall(r"[^\s,;]+", line.partition("#")[0])
         values = [

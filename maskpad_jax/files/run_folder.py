@@ -28,7 +28,7 @@ def config_of(model: storage.PathLike) -> epath.Path | None:
 
 def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """A config's values under keys such as `train.epochs`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         is_section = isinstance(value, Mapping)
         flat |= flattened(value, f"{prefix}{key}.") if is_section else {prefix + key: value}

@@ -56,7 +56,8 @@ def read_text(path: storage.PathLike) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8')."
+            f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV "
+            "UTF-8')."
         ) from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or 'no such file'}.") from None

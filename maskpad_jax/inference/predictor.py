@@ -99,7 +99,7 @@ class Predictor:
         all_faces: bool = False,
         frames: int = videos.FRAMES_PER_VIDEO,
     ) -> Iterator[Prediction]:
-        """Every result as it is ready, in order. A video's frames are followed by its pooled result."""
+        """Every result as it is ready, in order. A video ends with its pooled result."""
         for _, predictions in self.examine(images, all_faces, frames):
             yield from predictions
 
@@ -141,7 +141,7 @@ class Predictor:
             for ((frame, _, predictions), crop), score in zip(
                 faces, scores[self._score_name].tolist(), strict=True
             ):
-                box = crop.face and crop.face.box
+                box = crop.face.box if crop.face else None
                 predictions.append(
                     Prediction(frame.path, frame.number, score, self._decision(score), box)
                 )
@@ -181,7 +181,8 @@ def _frames(images: Any, per_video: int) -> Iterator[Frame]:
     elif isinstance(images, np.ndarray):
         if images.dtype != np.uint8 or images.shape[2:] != (3,) or not images.size:
             raise InputError(
-                f"An array must be RGB uint8, from 0 to 255, shaped (height, width, 3). This one is "
+                "An array must be RGB uint8, from 0 to 255, shaped (height, width, 3). This one "
+                "is "
                 f"{images.dtype}, shaped {images.shape}."
             )
         yield Frame(np.ascontiguousarray(images), "")

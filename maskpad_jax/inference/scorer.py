@@ -1,20 +1,24 @@
 """The inference step: a folded network, and crops in, scores out."""
 
+from __future__ import annotations
+
 import functools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import lax
+from jax import Array, lax
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, UInt8
 
 from maskpad_jax.model import devices
 from maskpad_jax.model.architecture import Architecture
 from maskpad_jax.model.kernels import Compute
-from maskpad_jax.model.network import Crops, DualStream, Weights
-from maskpad_jax.model.scores import SCORES, Scores
+from maskpad_jax.model.network import DualStream, Weights
+from maskpad_jax.model.scores import SCORES
 from maskpad_jax.model.winograd import largest_divisor
+
+if TYPE_CHECKING:
+    from maskpad_jax.model.shapes import Crops, Features, Scores
 
 # A CPU takes a batch through the whole network in groups whose first feature maps are this small,
 # so that they stay in cache.
@@ -24,7 +28,7 @@ _GROUP_BYTES = 4 * 2**20
 class Scored(NamedTuple):
     scores: dict[str, Scores]  # under names such as `concat_probability`
     logits: dict[str, Array]  # by head
-    features: Float[Array, "batch features"]
+    features: Features
 
 
 def score_name(head: str, kind: str) -> str:
@@ -85,11 +89,11 @@ class Scorer:
         self._step = sharded_step(structure, mesh)
         self.batch_size = mesh.size * (8 if mesh.devices.flat[0].platform == "cpu" else 64)
 
-    def __call__(self, crops: Crops) -> Scored:
+    def __call__(self, crops: Crops | np.ndarray) -> Scored:
         """Starts on a batch that divides among the devices, and does not wait for the result."""
         return self._step(self._leaves, crops)
 
-    def score(self, crops: UInt8[np.ndarray, "count size size 3"]) -> Scored:
+    def score(self, crops: np.ndarray) -> Scored:
         """Scores any number of crops on this host, with one compilation for each power of two."""
         parts, start = [], 0
         while (left := len(crops) - start) > 0:

@@ -125,7 +125,8 @@ def _match(found: Tensors, architecture: Architecture) -> Weights:
 def _check_pair(ours: str, shape: Any, theirs: str, tensor: Any) -> None:
     if tensor is None:
         raise InputError(
-            f"The checkpoint has no tensor left for {ours} {tuple(shape)}. Is --config.model.streams right?"
+            f"The checkpoint has no tensor left for {ours} {tuple(shape)}. Is "
+            "--config.model.streams right?"
         )
     if shape is None:
         raise InputError(

@@ -85,7 +85,8 @@ def _verify(model: Model, order: list[int], path: str) -> None:
     arch = model.architecture
     if inputs.ndim == 4 and inputs.shape[1] == 3 and inputs.dtype.kind == "f":
         log.warning(
-            "These inputs are scaled already, so the input scaling and channel order are not verified."
+            "These inputs are scaled already, so the input scaling and channel order are not "
+            "verified."
         )
         inputs = (inputs.transpose(0, 2, 3, 1) * arch.input_std + arch.input_mean).astype(
             np.float32
@@ -101,7 +102,8 @@ def _verify(model: Model, order: list[int], path: str) -> None:
         )
     if inputs.shape[1] != model.preprocessing.image_size:
         log.warning(
-            f"These inputs are {inputs.shape[1]} px, but data.image_size is {model.preprocessing.image_size}."
+            f"These inputs are {inputs.shape[1]} px, but data.image_size is "
+            f"{model.preprocessing.image_size}."
         )
     network = DualStream(arch, Compute(), model.weights)
     logits_of = jax.jit(lambda network, x: network(x).logits[arch.heads[-1]])
@@ -143,7 +145,8 @@ def _settings(model: Model, order: list[int]) -> str:
 
 def _describe(model: Model, order: list[int], target: str) -> str:
     parts = [
-        f"Wrote {target}, of width {model.architecture.width}, with these settings:\n{_settings(model, order)}"
+        f"Wrote {target}, of width {model.architecture.width}, with these "
+        f"settings:\n{_settings(model, order)}"
     ]
     if not model.verified:
         parts.append(f"The model is marked unverified. {_HOW_TO_VERIFY}")

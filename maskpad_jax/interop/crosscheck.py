@@ -51,7 +51,8 @@ class Check:
         for_values, for_gradients = TOLERANCES[precision]
         rule = f"Tolerance: {for_values:g}"
         if pytorchs:
-            rule += f". For gradients, {for_gradients:g} or {TIMES_PYTORCHS_ERROR} times PyTorch's own error, if that is more"
+            rule += f". For gradients, the larger of {for_gradients:g} and "
+            rule += f"{TIMES_PYTORCHS_ERROR} times PyTorch's own error"
         rows = []
         for key, value in ours.items():
             theirs = relative_error(pytorchs[key], exact[key]) if pytorchs else None
@@ -140,7 +141,8 @@ def run(source: str | None, config: Mapping[str, Any], steps: int) -> Iterator[C
     log.info(f"Checking in {compute.precision}")
     batches = random_batches(1, 2, size, len(arch.classes))
     yield Check.of(
-        f"{compute.precision}, {compute.conv} convolutions, {size} px, on {jax.devices()[0].device_kind}",
+        f"{compute.precision}, {compute.conv} convolutions, {size} px, on "
+        f"{jax.devices()[0].device_kind}",
         compute.precision,
         traces.jax_trace(arch, weights, compute, batches, 0),
         traces.torch_trace(arch, weights, "float64", batches, 0),

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import onnx
 import onnxruntime
-from flax import nnx
 from onnx import TensorProto, helper, numpy_helper
 
 import maskpad_jax
@@ -85,7 +84,7 @@ def build(model: Model) -> onnx.ModelProto:
     pooled = []
     for name in arch.streams:
         stream = network.streams[name]
-        stream.blocks = nnx.Dict({key: _emitter(block) for key, block in stream.blocks.items()})
+        stream.replace_blocks(_emitter)
         pooled.append(graph.add("Flatten", graph.add("GlobalMaxPool", stream(x)[0])))  # type: ignore[arg-type]
     head = model.weights[f"heads.{arch.heads[-1]}"] * arch.logit_scale
     logits = graph.add("MatMul", graph.add("Concat", *pooled, axis=1), head, name="logits")
@@ -120,7 +119,8 @@ def _metadata(model: Model) -> dict[str, str]:
         "the whole picture"
         if crop.detector == "none"
         else (
-            f"the face's box, enlarged {crop.crop_scale:g} times about its centre and clipped to the picture"
+            f"the face's box, enlarged {crop.crop_scale:g} times about its centre and clipped to "
+            "the picture"
         )
     )
     return {

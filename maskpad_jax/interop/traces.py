@@ -1,4 +1,4 @@
-"""Every number of a training step and of inference, from JAX and from PyTorch, under one set of names.
+"""Every number of a training step and of inference, from JAX and from PyTorch.
 
 A trace runs from the input to the loss and back, so the first difference is at the faulty layer.
 """
@@ -33,7 +33,7 @@ LEARNING_RATE = 6.7e-4
 def jax_trace(
     architecture: Architecture, weights: Weights, compute: Compute, batches: Batches, steps: int
 ) -> Trace:
-    """Traces the first batch with the very step and scorer that users run, then takes `steps` steps."""
+    """Traces the first batch with users' own step and scorer, then takes `steps` steps."""
     arch, is_wide = dataclasses.replace(architecture, dropout=0), compute.precision == "float64"
     # TPUs have no float64.
     mesh = devices.data_mesh(jax.local_devices(backend="cpu" if is_wide else None)[:1])
@@ -42,7 +42,9 @@ def jax_trace(
             name: value.astype(float if is_wide else np.float32) for name, value in weights.items()
         }
         step, state = Step(arch, compute), State.start(arch, weights)
-        masked = [(crops, labels, np.ones(len(crops), bool)) for crops, labels in batches]
+        masked: list[Any] = [
+            (crops, labels, np.ones(len(crops), bool)) for crops, labels in batches
+        ]
         loss, gradients, statistics, out = jax.jit(step.gradients)(state, masked[0])
         scored = Scorer(arch, weights, compute, mesh).score(batches[0][0])
         trace: dict = {
@@ -117,9 +119,13 @@ def _block_outputs(module: Any) -> Iterator[dict]:
     with contextlib.ExitStack() as hooks:
         for name, block in module.streams.named_modules():
             if isinstance(block, reference.Block):
-                hooks.enter_context(block.register_forward_hook(
-                    lambda _, __, y, name=name: outputs.update({(OUTPUT, name): y.permute(0, 2, 3, 1)})
-                ))  # fmt: skip
+                hooks.enter_context(
+                    block.register_forward_hook(
+                        lambda _, __, y, name=name: outputs.update(
+                            {(OUTPUT, name): y.permute(0, 2, 3, 1)}
+                        )
+                    )
+                )
         yield outputs
 
 
@@ -141,7 +147,7 @@ def _named(architecture: Architecture, quantity: str, weights: Weights) -> dict:
 def _as_they_act(architecture: Architecture, weights: Weights) -> Weights:
     """Leaves out the centre taps of CDC kernels at theta = 1, where they have no effect.
 
-    Their true gradient is 0. Ours is exactly 0, but PyTorch's is rounding noise, which Adam amplifies.
+    Their gradient is exactly 0 here. PyTorch's is rounding noise, which Adam amplifies.
     """
     return {
         name: np.delete(np.reshape(value, (9, -1)), 4, 0)

@@ -33,7 +33,10 @@ class ScoreTable:
 
     def __getitem__(self, rows: Any) -> "ScoreTable":
         return ScoreTable(
-            *(column[rows] for column in (self.path, self.label, self.score, self.status)),
+            self.path[rows],
+            self.label[rows],
+            self.score[rows],
+            self.status[rows],
             {name: column[rows] for name, column in self.fields.items()},
             {name: column[rows] for name, column in self.variants.items()},
         )
@@ -49,7 +52,7 @@ class ScoreTable:
         return (self.score >= threshold) & (self.status != UNREADABLE)
 
     def worst_mistakes(self, threshold: float, count: int = 8) -> list[np.ndarray]:
-        """The rows of the highest-scoring accepted attacks, and the lowest-scoring rejected lives."""
+        """The rows of accepted attacks and of rejected live samples, the worst of each first."""
         order = np.argsort(self.score, kind="stable")
         is_wrong = ((self.accepted(threshold) != self.is_live) & (self.label != ""))[order]
         is_live = self.is_live[order]
@@ -59,7 +62,7 @@ class ScoreTable:
         return field in self.fields and bool((self.fields[field] != "").any())
 
     def groups(self, *fields: str) -> np.ndarray:
-        """A number for each row, shared by rows with the same value of the first field that has one."""
+        """A number for each row. Rows share one if they share the first field that they have."""
         keys: list[Any] = list(range(len(self)))
         for field in reversed([field for field in fields if field in self.fields]):
             keys = [

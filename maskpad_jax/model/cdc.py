@@ -1,11 +1,17 @@
 """Central difference convolution (Eq. 2 of the paper)."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from maskpad_jax.model.kernels import Compute, Kernel
-from maskpad_jax.model.winograd import Images
+from maskpad_jax.model.kernels import Compute
+
+if TYPE_CHECKING:
+    from maskpad_jax.model.shapes import Images, Kernel
 
 _CENTRE = np.pad([[True]], 1)[:, :, None, None]
 

@@ -1,21 +1,23 @@
 """The 3x3 convolution and its pooling, by the route that is fastest on each platform."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jax import lax
+from jax import Array, lax
 from jax.sharding import PartitionSpec
-from jaxtyping import Array, Float
 
 from maskpad_jax.files.errors import require_choice
 from maskpad_jax.model import winograd
-from maskpad_jax.model.winograd import Images
 
-Kernel = Float[Array, "3 3 inputs outputs"]
+if TYPE_CHECKING:
+    from maskpad_jax.model.shapes import Images, Kernel
+
 DATA_AXIS = "data"
 
 
@@ -27,7 +29,7 @@ class Compute:
     precision: str = "float32"  # of the activations; weights and statistics are never narrower
 
     @classmethod
-    def choose(cls, conv: str = "auto", precision: str = "auto", platform: str = "") -> "Compute":
+    def choose(cls, conv: str = "auto", precision: str = "auto", platform: str = "") -> Compute:
         """Winograd in float32 on a CPU; the vendor's convolution in bfloat16 elsewhere."""
         require_choice("model.conv", conv, ("auto", "lax", "winograd"))
         require_choice("model.precision", precision, ("auto", "float32", "bfloat16"))
@@ -97,7 +99,7 @@ class Compute:
         return jax.shard_map(function, in_specs=(rows, shared), out_specs=rows, check_vma=False)
 
 
-def _patches(x: Images) -> Float[Array, "pixels 9*channels"]:
+def _patches(x: Images) -> Array:
     _, height, width, channels = x.shape
     x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     shifted = [x[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]

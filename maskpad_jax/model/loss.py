@@ -1,19 +1,20 @@
 """The multi-head, multi-class loss with label smoothing (section 3.3 of the paper)."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
 
 from maskpad_jax.model.architecture import CONCAT
-from maskpad_jax.model.network import Logits
-from maskpad_jax.model.norm import Mask
 
-Labels = Int[Array, " batch"]
+if TYPE_CHECKING:
+    from maskpad_jax.model.shapes import Labels, Logits, Mask, Scalar
 
 
-def cross_entropy(logits: Logits, labels: Labels, mask: Mask, smoothing: float) -> Float[Array, ""]:
+def cross_entropy(logits: Logits, labels: Labels, mask: Mask, smoothing: float) -> Scalar:
     """The mean over the rows that `mask` keeps. Softmax is our reading of Eq. 3."""
     classes = logits.shape[-1]
     targets = (1 - smoothing) * jax.nn.one_hot(
@@ -24,7 +25,7 @@ def cross_entropy(logits: Logits, labels: Labels, mask: Mask, smoothing: float) 
 
 def multi_head_loss(
     logits: Mapping[str, Logits], labels: Labels, mask: Mask, smoothing: float, stream_weight: float
-) -> Float[Array, ""]:
+) -> Scalar:
     """Eq. 4: `concat + stream_weight (vanilla + cdc)`. A lone stream has only its own loss."""
     losses = {head: cross_entropy(z, labels, mask, smoothing) for head, z in logits.items()}
     deciding = losses.pop(CONCAT if CONCAT in losses else next(iter(losses)))

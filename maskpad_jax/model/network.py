@@ -1,28 +1,29 @@
 """The dual-stream network (Figure 4 of the paper)."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+from jax import Array
 
 from maskpad_jax.model.architecture import CDC, CONCAT, Architecture
 from maskpad_jax.model.kernels import Compute
-from maskpad_jax.model.norm import Mask
 from maskpad_jax.model.resnet9 import FoldedBlock, ResNet9
-from maskpad_jax.model.winograd import Images
 
-Crops = UInt8[Array, "batch size size 3"]
-Logits = Float[Array, "batch classes"]
+if TYPE_CHECKING:
+    from maskpad_jax.model.shapes import Crops, Features, Images, Logits, Mask
+
 Weights = dict[str, Any]  # arrays under names such as `streams.cdc.blocks.stem.conv.kernel`
 
 
 class Output(NamedTuple):
     logits: dict[str, Logits]  # by head
-    features: Float[Array, "batch features"]  # what the deciding head sees
+    features: Features  # what the deciding head sees
     maps: dict[str, Images]  # each stream's final feature map
     blocks: dict[str, dict[str, Images]]  # by stream and block; `jit` drops those not used
 
@@ -39,18 +40,17 @@ class DualStream(nnx.Module):
             name: ResNet9(architecture, architecture.theta if name == CDC else 0.0, compute)
             for name in architecture.streams
         })  # fmt: skip
-        features, classes = 8 * architecture.width, len(architecture.classes)
+        features = dict.fromkeys(architecture.streams, 8 * architecture.width)
+        features[CONCAT] = sum(features.values())
         self.heads = nnx.Dict({
-            name: nnx.Param(np.zeros((features * (2 if name == CONCAT else 1), classes), np.float32))
+            name: nnx.Param(np.zeros((features[name], len(architecture.classes)), np.float32))
             for name in architecture.heads
         })  # fmt: skip
         if weights is not None:
             for name, variable in self._variables().items():
                 variable.set_value(weights[name])
 
-    def __call__(
-        self, crops: Crops, mask: Mask | None = None, key: PRNGKeyArray | None = None
-    ) -> Output:
+    def __call__(self, crops: Crops, mask: Mask | None = None, key: Array | None = None) -> Output:
         """For training, give the mask of the rows that are not padding, and dropout's key."""
         x = self.scale_input(crops)
         maps, blocks = {}, {}
@@ -66,7 +66,7 @@ class DualStream(nnx.Module):
         return ((x - mean) / std).astype(precision)
 
     def classify(
-        self, maps: Mapping[str, Images], key: PRNGKeyArray | None = None
+        self, maps: Mapping[str, Images], key: Array | None = None
     ) -> tuple[dict[str, Logits], Array]:
         """Global max-pool; then for each head dropout, a linear layer and the logit scale."""
         arch = self.architecture
@@ -84,10 +84,10 @@ class DualStream(nnx.Module):
             logits[name] = jnp.dot(x, kernel, precision="highest") * arch.logit_scale
         return logits, x
 
-    def fold(self) -> "DualStream":
+    def fold(self) -> DualStream:
         """Makes this a network for inference only, in place, and returns it."""
         for stream in self.streams.values():
-            stream.blocks = nnx.Dict({name: FoldedBlock(b) for name, b in stream.blocks.items()})
+            stream.replace_blocks(FoldedBlock)
         return self
 
     def weights(self, kind: type[nnx.Variable] = nnx.Variable) -> Weights:

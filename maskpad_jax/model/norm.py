@@ -4,17 +4,17 @@ The two are one function so that their gradient keeps a single tensor, the input
 passes over it. Automatic differentiation keeps four.
 """
 
+from __future__ import annotations
+
 import functools
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Bool, Float
+from jax import Array, lax
 
-from maskpad_jax.model.winograd import Images
-
-Channels = Float[Array, " channels"]
-Mask = Bool[Array, " batch"]
+if TYPE_CHECKING:
+    from maskpad_jax.model.shapes import Channels, Images, Mask
 
 
 def celu(z: Array, alpha: float) -> Array:

@@ -1,5 +1,10 @@
 """David Page's ResNet9, the backbone of both streams."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 from flax import nnx
 from jax import lax
@@ -8,8 +13,9 @@ from maskpad_jax.model import norm
 from maskpad_jax.model.architecture import Architecture
 from maskpad_jax.model.cdc import CentralDifferenceConv
 from maskpad_jax.model.kernels import Compute
-from maskpad_jax.model.norm import Mask
-from maskpad_jax.model.winograd import Images
+
+if TYPE_CHECKING:
+    from maskpad_jax.model.shapes import Images, Mask
 
 MOMENTUM = 0.1  # the share of a batch's statistics in the running ones, as in PyTorch
 
@@ -18,7 +24,7 @@ class Block(nnx.Module):
     """Convolution, 2x2 max-pool where marked, BatchNorm, CELU."""
 
     def __init__(self, conv: CentralDifferenceConv, pool: bool, architecture: Architecture) -> None:
-        channels = conv.kernel.shape[-1]
+        channels = conv.kernel.get_value().shape[-1]
         self.conv, self.pool = conv, pool
         self.scale = nnx.Param(np.ones(channels, np.float32))
         self.bias = nnx.Param(np.zeros(channels, np.float32))
@@ -79,7 +85,7 @@ class ResNet9(nnx.Module):
     """Eight blocks with two residual connections. The ninth layer is a head."""
 
     def __init__(self, architecture: Architecture, theta: float, compute: Compute) -> None:
-        self.blocks = nnx.Dict({
+        self.blocks: Any = nnx.Dict({
             name: Block(CentralDifferenceConv(inputs, outputs, theta, compute), pool, architecture)
             for name, (inputs, outputs, pool) in layout(architecture.width).items()
         })  # fmt: skip
@@ -97,3 +103,7 @@ class ResNet9(nnx.Module):
         x = block("down3", block("down2", x))
         x = x + block("res3b", block("res3a", x))
         return x, outputs
+
+    def replace_blocks(self, replace: Callable[[Block], Any]) -> None:
+        """Keeps the wiring and changes what it connects, for inference or for an export."""
+        self.blocks = nnx.Dict({name: replace(block) for name, block in self.blocks.items()})

@@ -1,13 +1,15 @@
 """The two ways to turn logits into a score. Higher means live, and class 0 is live."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import jax
-from jaxtyping import Array, Float
 
-from maskpad_jax.model.network import Logits
+if TYPE_CHECKING:
+    from maskpad_jax.model.shapes import Logits, Scores
 
-Scores = Float[Array, " batch"]
 
 # The paper's authors tuned these for their own checkpoint.
 LIVE_TEMPERATURE, ATTACK_TEMPERATURE = 3.6, 5.0

@@ -9,19 +9,21 @@ with a quarter of the direct multiplications (Lavin and Gray, 2016). Summed over
 transpose of the same three steps; XLA's own kernel gradient is several times slower.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Float, Int8
+from jax import Array, lax
 
-Images = Float[Array, "batch height width channels"]
-Tiles = Float[Array, "36 tiles channels"]
-Spectrum = Float[Array, "36 inputs outputs"]
+if TYPE_CHECKING:
+    from maskpad_jax.model.shapes import Images, Kernel, Spectrum, Tiles
+
 
 # The transforms for the interpolation points 0, 1, -1, 2, -2 and infinity.
 B_T = np.array([
@@ -64,7 +66,7 @@ def _overlap(lines: Sequence[Array], axis: int) -> list[Array]:
     return [first + moved(lines[4], 1), second + moved(lines[5], 1), third, fourth]
 
 
-def transform_kernel(kernel: Float[Array, "3 3 inputs outputs"]) -> Spectrum:
+def transform_kernel(kernel: Kernel) -> Spectrum:
     """`G g G^T`."""
     matrix = jnp.asarray(np.kron(G, G), kernel.dtype)
     return (matrix @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
@@ -81,7 +83,7 @@ class _Strips:
     depth: int
 
     @classmethod
-    def of(cls, x: Images, spectrum: Spectrum) -> "_Strips":
+    def of(cls, x: Images, spectrum: Spectrum) -> _Strips:
         batch, rows, cols = x.shape[0], -(-x.shape[1] // 4), -(-x.shape[2] // 4)
         # A strip should fit in cache, but each reads the whole kernel, so a large one needs more.
         _, inputs, outputs = spectrum.shape
@@ -157,7 +159,7 @@ def largest_divisor(number: int, limit: int) -> int:
     return max((d for d in range(1, number + 1) if number % d == 0 and d <= limit), default=1)
 
 
-def _pool(y: Array) -> tuple[Array, Int8[Array, "..."]]:
+def _pool(y: Array) -> tuple[Array, Array]:
     """2x2 max-pools a strip, and notes each window's winner. The first wins a tie."""
     y = y.reshape(y.shape[0], 2, 2, y.shape[2], 2, 2, -1)
     a, b, c, d = (y[:, :, i, :, :, j] for i in range(2) for j in range(2))

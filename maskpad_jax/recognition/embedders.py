@@ -111,7 +111,8 @@ class StoredEmbeddings:
             ) from None
         if vectors.ndim != 2 or paths.shape != vectors.shape[:1]:
             raise InputError(
-                f"{path} has paths {paths.shape} and embeddings {vectors.shape}. They must be (N,) and (N, D)."
+                f"{path} has paths {paths.shape} and embeddings {vectors.shape}. They must be "
+                "(N,) and (N, D)."
             )
         self._vectors = {
             posixpath.normpath(p.replace("\\", "/")): v for p, v in zip(paths, vectors, strict=True)

@@ -72,7 +72,7 @@ class Camera:
 
 
 def fit(mesh: Mesh, landmarks: Points3, camera: Camera, pixels: Points2) -> tuple[Mesh, Points3]:
-    """Bends a generic mesh smoothly, parallel to the picture, until its landmarks meet the pixels."""
+    """Bends a generic mesh, parallel to the picture, until its landmarks meet the pixels."""
     depths = (camera.rotation.apply(landmarks) + camera.translation)[:, 2:]
     targets = camera.position + depths * camera.rays(pixels)
     bend = RBFInterpolator(
@@ -113,7 +113,7 @@ class Head:
     def texture_from(
         self, picture: Picture, camera: Camera
     ) -> Callable[[Points3, np.ndarray], np.ndarray]:
-        """Colours each point as `camera` saw it in `picture`, or if it did not, with the mean colour."""
+        """Colours each point as `camera` saw it. A point that it did not see gets the mean."""
 
         def colours(points: Points3, _triangles: np.ndarray) -> np.ndarray:
             x, y = camera.project(points).T

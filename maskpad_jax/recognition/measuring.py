@@ -153,10 +153,10 @@ class Measurer:
             title = f"{title} at {views[0].resolution} px"
             rows = list(jobs.progress(jobs.in_parallel(measure, views), title, len(views)))
             content = io.BytesIO()
-            np.savez(
-                content,
-                **{name: np.array([row[name] for row in rows], np.float32) for name in rows[0]},
-            )  # type: ignore[arg-type]
+            arrays: Any = {
+                name: np.array([row[name] for row in rows], np.float32) for name in rows[0]
+            }
+            np.savez(content, **arrays)
             storage.write_whole(file, content.getvalue())
         return dict(np.load(io.BytesIO(file.read_bytes())))
 

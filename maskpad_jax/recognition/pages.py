@@ -90,7 +90,10 @@ def _rank1(results: Metrics) -> Grid:
     ]
     largest = next(iter(results.values()))
     counts = ", ".join(f"{p} {largest['methods']['2D-2D'][p]['probes']:,}" for p in PROTOCOLS)
-    caption = f"Gallery: {largest['gallery']}. Probes: {counts}. Brackets are 95% bootstrap intervals over subjects."
+    caption = (
+        f"Gallery: {largest['gallery']}. Probes: {counts}. "
+        "Brackets are 95% bootstrap intervals over subjects."
+    )
     return Grid(
         "Rank-1 %",
         ["method", "resolution", *PROTOCOLS],
@@ -119,7 +122,10 @@ def _beside_the_paper(results: Metrics) -> Grid:
         for row, pitch in enumerate(axes["pitches"])
         for name, grid in grids.items()
     ]
-    caption = f"The baselines are the paper's, on the real UHDB31, and appear to average five resolutions. This run averages {len(results)}."
+    caption = (
+        "The baselines are the paper's, on the real UHDB31, and appear to average five "
+        f"resolutions. This run averages {len(results)}."
+    )
     return Grid(
         "Beside the paper's Table 6",
         ["pitch", "method", *(f"{yaw}°" for yaw in axes["yaws"])],
@@ -198,8 +204,10 @@ def _distances(results: Metrics, is_whole: bool) -> list[Grid | Plot]:
 
 def _detector(largest: Metrics, size: int) -> Iterator[Grid]:
     captions = {
-        "hit_rate": "A hit is a main face whose box holds the landmarks' centre or, without landmarks, any face.",
-        "landmark_error": "The mean error of five points, over hits, in % of the frontal inter-pupil distance.",
+        "hit_rate": "A hit is a main face whose box holds the landmarks' centre or, "
+        "without landmarks, any face.",
+        "landmark_error": "The mean error of five points, over hits, in % of "
+        "the frontal inter-pupil distance.",
     }
     for name, found in largest.get("detector", {}).items():
         if any(rate is not None for row in found["rates"] for rate in row):

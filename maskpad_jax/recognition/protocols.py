@@ -19,7 +19,7 @@ _TIE = 1e-6
 
 
 def role(shot: Shot) -> str:
-    """The gallery is the frontal pose under the centre light. Any other shot is one protocol's probe."""
+    """The gallery is frontal and lit from the centre. Any other shot is one protocol's probe."""
     turned, relit = shot.pose != FRONTAL, shot.light not in (CENTRE, "")
     return (GALLERY, *PROTOCOLS)[turned + 2 * relit]
 

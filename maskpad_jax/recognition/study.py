@@ -53,7 +53,8 @@ def identify(config: Mapping[str, Any], workdir: storage.PathLike, embedder: str
     largest = max(results)
     if unenrolled := results[largest]["unenrolled"]:
         notes.append(
-            f"These subjects have no gallery embedding, so their probes are misses: {some(unenrolled)}."
+            "These subjects have no gallery embedding, so their probes are misses: "
+            f"{some(unenrolled)}."
         )
     metrics = {
         **results[largest]["methods"]["2D-2D"],
@@ -81,7 +82,8 @@ def _scans(catalogue: Catalogue, generic_mesh: str, notes: list[str]) -> dict[st
     subjects = sorted({shot.subject for shot in catalogue.images})
     if frontal and (lacking := [subject for subject in subjects if subject not in found["3D-2D"]]):
         notes.append(
-            f"For 3D-2D, these subjects lack a frontal mesh with landmarks, and keep their picture alone: {some(lacking)}."
+            "For 3D-2D, these subjects lack a frontal mesh with landmarks, and keep their "
+            f"picture alone: {some(lacking)}."
         )
     if generic_mesh:
         generic_mesh = os.path.expanduser(generic_mesh)
@@ -129,7 +131,8 @@ def _gallery(views: Sequence[View]) -> list[View]:
     gallery = [view for view in views if protocols.role(view.shot) == protocols.GALLERY]
     if len(gallery) < 2 or len(gallery) == len(views):
         raise InputError(
-            f"Identification needs a gallery (pose 11, light I03) of two or more subjects, and probes. "
+            "Identification needs a gallery (pose 11, light I03) of two or more subjects, and "
+            "probes. "
             f"There are {len(gallery)} gallery pictures and {len(views) - len(gallery)} probes."
         )
     return gallery

@@ -21,7 +21,7 @@ _NOT_THE_RECIPE = ("data.root", "data.detector", "train.checkpoint_minutes")
 
 
 def compare(runs: Sequence[str]) -> Grid:
-    """Every run is put on `probability`, since the tempered score's constants suit one checkpoint."""
+    """All are put on `probability`, since the tempered score's constants suit one checkpoint."""
     groups: dict[str, dict[int, tuple[str, dict]]] = collections.defaultdict(dict)
     for run in dict.fromkeys(map(storage.locate, runs)):
         if not all((run / name).exists() for name in (run_folder.CONFIG, run_folder.METRICS)):
@@ -33,7 +33,8 @@ def compare(runs: Sequence[str]) -> Grid:
         seeds = groups[json.dumps(_recipe(config))]
         if config["seed"] in seeds:
             raise InputError(
-                f"{run.name} and {seeds[config['seed']][0]} have the same recipe and seed. Leave one out."
+                f"{run.name} and {seeds[config['seed']][0]} have the same recipe and seed. Leave "
+                "one out."
             )
         seeds[config["seed"]] = (
             run.name,
@@ -57,7 +58,7 @@ def compare(runs: Sequence[str]) -> Grid:
         "seeds",
         *(f"{s} {r.upper()} %" for s, r in _COLUMNS),
     ]
-    caption = "Mean ± standard deviation over seeds, by frame, on the probability score at each run's dev threshold."
+    caption = "Mean ± standard deviation over seeds, by frame, on the probability score."
     return Grid("", headers, rows, caption, 2)
 
 

@@ -11,7 +11,8 @@ from maskpad_jax.files.pictures import Picture
 from maskpad_jax.inference.scorer import fold
 from maskpad_jax.model.kernels import Compute
 from maskpad_jax.model.model_file import Model
-from maskpad_jax.model.network import Crops, DualStream, Logits
+from maskpad_jax.model.network import DualStream
+from maskpad_jax.model.shapes import Crops, Logits
 
 OVERLAY_SIDE = 224
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jinja2
-import matplotlib
+import matplotlib.rcsetup
 from etils import epath
 from matplotlib.figure import Figure
 
@@ -25,7 +25,7 @@ styled = matplotlib.rc_context({
     "axes.spines.right": False,
     "axes.titlesize": 10,
     "legend.frameon": False,
-    "axes.prop_cycle": matplotlib.cycler(
+    "axes.prop_cycle": matplotlib.rcsetup.cycler(
         color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
     ),
 })  # fmt: skip

@@ -51,9 +51,7 @@ def publish(folder: epath.Path, model: Model, dataset: Dataset, results: Results
         list(filter(None, faces)),
         {"Back to the report": run_folder.REPORT},
     ).write(folder / run_folder.FACES, folder / "faces")
-    links = {
-        "Grad-CAM, mistakes and augmentation, on a separate page because they show faces": run_folder.FACES
-    }
+    links = {"Grad-CAM and all else that shows a face, on a page of its own": run_folder.FACES}
     page = scores_page(title, results.scores, results.metrics, figures)
     dataclasses.replace(page, links=links).write(folder / run_folder.REPORT, folder / "figures")
     log.info(f"Wrote {folder / run_folder.REPORT}")
@@ -81,4 +79,4 @@ def _features(model: Model, split: Split) -> Plot | None:
     )
     whole_batches = np.resize(rows, -(-len(rows) // scorer.batch_size) * scorer.batch_size)
     features = scorer.score(np.stack([split[row] for row in whole_batches])).features
-    return plots.feature_map(split.name, features[: len(rows)], split.label[rows])
+    return plots.feature_map(split.name, np.asarray(features)[: len(rows)], split.label[rows])

@@ -46,7 +46,7 @@ def scores_page(
 
 def deciding_split(scores: Mapping[str, ScoreTable]) -> tuple[str, ScoreTable]:
     """Test if it has labels, and otherwise dev."""
-    return max(reversed(scores.items()), key=lambda item: (item[1].label != "").any())
+    return max(list(scores.items())[::-1], key=lambda item: (item[1].label != "").any())
 
 
 def _headline(metrics: Metrics) -> str:
@@ -84,8 +84,10 @@ def _beside_the_paper(metrics: Metrics) -> Grid | None:
     rows = [["This run, by video", *display.rate_cells(metrics["test"]["videos"])]]
     rows += [[team, *(f"{rate:.3f}" for rate in rates)] for team, rates in _LEADERBOARD.items()]
     caption = (
-        "Protocol p3 has the challenge's videos, but is not the same test. It keeps the transparent "
-        "frames that the challenge dropped (37,150 training frames against 33,767). The leaderboard "
+        "Protocol p3 has the challenge's videos, but is not the same test. It keeps the "
+        "transparent "
+        "frames that the challenge dropped (37,150 training frames against 33,767). The "
+        "leaderboard "
         "appears to count videos, but how it pooled frames is not stated; we take their mean. The "
         "paper found faces with DSFD, and tuned its temperatures for its own checkpoint."
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from maskpad_jax.data.augment import AUGMENTATIONS, Augment
+from maskpad_jax.data.augment import Augment
 from maskpad_jax.data.records import Split
 from maskpad_jax.files import labels
 from maskpad_jax.files.pictures import Picture
@@ -58,8 +58,10 @@ def attention(explainer: Explainer, split: Split) -> Plot | None:
             row += [(f"{stream}\nfor {target}", overlay) for stream, overlay in overlays.items()]
         rows.append(row)
     caption = (
-        f"Where each stream finds evidence for a class, on {split.name} (the paper's Figure 6). Red "
-        "is strongest; each map has its own scale. An unseen species is shown for the likeliest attack class."
+        f"Where each stream finds evidence for a class, on {split.name} (the paper's Figure 6). "
+        "Red "
+        "is strongest; each map has its own scale. An unseen species is shown for the likeliest "
+        "attack class."
     )
     return Plot("gradcam", "Grad-CAM", _sheet(rows), caption) if rows else None
 

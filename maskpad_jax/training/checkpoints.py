@@ -92,7 +92,8 @@ class Checkpoints:
                 else (f" Its disk has {shutil.disk_usage(self._folder).free / 1e6:,.0f} MB free.")
             )
             raise RunError(
-                f"Could not save a checkpoint in {self._folder}: {_gist(error)}.{free} The previous "
+                f"Could not save a checkpoint in {self._folder}: {_gist(error)}.{free} The "
+                "previous "
                 "checkpoint is intact. If the disk is full, make room and run the same command."
             ) from None
 
@@ -113,7 +114,8 @@ class Checkpoints:
             return snapshot
         if numbers:
             raise RunError(
-                f"Every checkpoint in {self._folder} is damaged. Restore a copy, or choose another --workdir."
+                f"Every checkpoint in {self._folder} is damaged. Restore a copy, or choose "
+                "another --workdir."
             )
         return None
 
@@ -136,7 +138,8 @@ class Checkpoints:
 
 def diverged(step: int) -> DivergedError:
     return DivergedError(
-        f"Training diverged by step {step:,}: the loss or the weights are not finite. The last good "
+        f"Training diverged by step {step:,}: the loss or the weights are not finite. The last "
+        "good "
         "checkpoint is kept. Try a lower train.learning_rate in a new --workdir."
     )
 

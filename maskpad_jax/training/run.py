@@ -81,7 +81,8 @@ def refuse_changes(folder: epath.Path, before: Mapping[str, Any], now: Mapping[s
 def _open_on_this_host(built: str) -> Dataset:
     if not storage.locate(built).exists():
         raise InputError(
-            f"Host {jax.process_index()} cannot see {built}. Set TFDS_DATA_DIR to a gs:// bucket or "
+            f"Host {jax.process_index()} cannot see {built}. Set TFDS_DATA_DIR to a gs:// bucket "
+            "or "
             "a shared file system, or run `maskpad prepare` on every host first."
         )
     return Dataset.open(built)
@@ -94,7 +95,8 @@ def _train_and_evaluate(
         dataset.splits["train"], recipe.data.noise_cut, recipe.train.binary_labels
     )
     log.info(
-        f"Training {', '.join(data.classes)} on {jax.device_count()} x {jax.devices()[0].device_kind}, "
+        f"Training {', '.join(data.classes)} on {jax.device_count()} x "
+        f"{jax.devices()[0].device_kind}, "
         f"in {recipe.compute.precision} with {recipe.compute.conv} convolutions"
     )
     trainer = Trainer(recipe, data, dataset.splits["dev"], checkpoints.Checkpoints(folder))

@@ -1,25 +1,25 @@
 """One step of Adam, as one `jit` over the data mesh."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 import optax
 from flax import nnx
 from jax.sharding import Mesh
-from jaxtyping import Array, Float
 
 from maskpad_jax.model import devices
 from maskpad_jax.model.architecture import Architecture
 from maskpad_jax.model.kernels import Compute
-from maskpad_jax.model.loss import Labels, multi_head_loss
-from maskpad_jax.model.network import Crops, DualStream, Output, Weights
-from maskpad_jax.model.norm import Mask
+from maskpad_jax.model.loss import multi_head_loss
+from maskpad_jax.model.network import DualStream, Output, Weights
 
-Scalar = Float[Array, ""]
-Batch = tuple[Crops, Labels, Mask]
+if TYPE_CHECKING:
+    from maskpad_jax.model.shapes import Batch, Scalar
 
 
 class State(NamedTuple):
@@ -28,7 +28,7 @@ class State(NamedTuple):
     adam: optax.ScaleByAdamState  # Its count is the number of steps taken.
 
     @classmethod
-    def start(cls, architecture: Architecture, weights: Weights) -> "State":
+    def start(cls, architecture: Architecture, weights: Weights) -> State:
         network = DualStream(architecture, Compute(), weights)
         parameters = network.weights(nnx.Param)
         moments = (jax.tree.map(np.zeros_like, parameters) for _ in range(2))
@@ -71,7 +71,7 @@ class Step:
         return State(parameters, statistics, adam), loss  # type: ignore[arg-type]
 
     def sharded(self, mesh: Mesh) -> Callable[[State, Batch, float], tuple[State, Scalar]]:
-        """The step with its batch divided among the devices. It consumes the state that it is given."""
+        """The step with its batch divided among the devices. It consumes the state."""
 
         def step(state: State, batch: Batch, learning_rate: Scalar) -> tuple[State, Scalar]:
             with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):

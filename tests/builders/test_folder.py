@@ -60,7 +60,8 @@ def test_a_made_split_is_in_proportion_and_is_announced(tmp_path):
         root=tree(tmp_path, *(f"{c}/s{s}/1.png" for c in ("live", "mask") for s in range(20)))
     ).listing
     assert listing.notes == [
-        "No split was given, so the samples were divided, keeping subjects apart: train 28, dev 6, test 6."
+        "No split was given, so the samples were divided, keeping subjects apart: train 28, dev "
+        "6, test 6."
     ]
 
 

@@ -58,8 +58,10 @@ def labels_of(builder):
 )
 def test_in_the_challenge_1_is_live(tmp_path, places):
     assert labels_of(Hifimask(root=write_challenge(tmp_path, *places))) == {
-        "train": ["live", "live", "resin", "resin"], "dev": ["live", "attack"], "test": ["", ""],
-    }  # fmt: skip
+        "train": ["live", "live", "resin", "resin"],
+        "dev": ["live", "attack"],
+        "test": ["", ""],
+    }
 
 
 @pytest.mark.parametrize(
@@ -69,8 +71,13 @@ def test_in_the_full_release_0_is_live(tmp_path, protocol, kind):
     builder = Hifimask(root=write_full(tmp_path, protocol, kind), config=protocol)
     assert labels_of(builder)["test"] == ["live", "live", "plaster", "plaster"]
     assert builder.listing.splits["train"][3].fields == {
-        "video": RESIN, "subject": "05", "skin_tone": "yellow", "scene": "sunshine", "light": "none", "sensor": "HJIM",
-    }  # fmt: skip
+        "video": RESIN,
+        "subject": "05",
+        "skin_tone": "yellow",
+        "scene": "sunshine",
+        "light": "none",
+        "sensor": "HJIM",
+    }
 
 
 def test_it_is_an_ordinary_tfds_dataset_in_list_order_across_shards(tmp_path, monkeypatch):
@@ -86,12 +93,15 @@ def test_it_is_an_ordinary_tfds_dataset_in_list_order_across_shards(tmp_path, mo
     assert "tensorflow" not in sys.modules
 
 
-@pytest.mark.parametrize(("line", "message"), [
-    (f"train/{RESIN}/0009.png 1", "the label says live, but the name"),
-    (f"train/{RESIN}/0009.png", "expected a path and then 0 or 1"),
-    ("train/oops/0001.png 1", "'oops' is not a video name"),
-    (f"train/{LIVE}/0001.png 1", ".* is listed twice"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"train/{RESIN}/0009.png 1", "the label says live, but the name"),
+        (f"train/{RESIN}/0009.png", "expected a path and then 0 or 1"),
+        ("train/oops/0001.png 1", "'oops' is not a video name"),
+        (f"train/{LIVE}/0001.png 1", ".* is listed twice"),
+    ],
+)
 def test_a_bad_line_is_named(tmp_path, line, message):
     with (write_challenge(tmp_path) / "phase1/train_label.txt").open("a") as file:
         file.write(line)

@@ -40,15 +40,18 @@ def test_the_entry_point_imports_nothing_heavy():
     )
 
 
-@pytest.mark.parametrize(("flag", "message"), [
-    ("--config.train.epoch=3", "no setting train.epoch. Did you mean train.epochs?"),
-    ("--config.train.epochs=many", "takes a whole number"),
-    ("--config.train.batch_size=0", "at least 1"),
-    ("--config.model.streams=both", "use one of"),
-    ("--config.model.conv=fft", "use one of auto, lax, winograd"),
-    ("--config.data.detector=dsfd", "not yunet, none, or a CSV"),
-    ("--config=duel", "neither a file nor one of"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--config.train.epoch=3", "no setting train.epoch. Did you mean train.epochs?"),
+        ("--config.train.epochs=many", "takes a whole number"),
+        ("--config.train.batch_size=0", "at least 1"),
+        ("--config.model.streams=both", "use one of"),
+        ("--config.model.conv=fft", "use one of auto, lax, winograd"),
+        ("--config.data.detector=dsfd", "not yunet, none, or a CSV"),
+        ("--config=duel", "neither a file nor one of"),
+    ],
+)
 def test_a_mistake_exits_2_with_its_cause(maskpad, tmp_path, flag, message):
     status, out, err = maskpad("train", "--config=demo", f"--workdir={tmp_path}", flag)
     assert (status, out) == (2, "") and message in err
@@ -56,24 +59,40 @@ def test_a_mistake_exits_2_with_its_cause(maskpad, tmp_path, flag, message):
 
 def test_a_misspelt_key_in_a_config_file_names_its_line(maskpad, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from maskpad_jax.configs import small\ndef get_config():\n    c = small.get_config()\n    c.model.widht = 8\n    return c\n"
+        "from maskpad_jax.configs import small\ndef get_config():\n    c = small.get_config()\n   "
+        " c.model.widht = 8\n    return c\n"
     )
     status, _, err = maskpad("prepare", f"--config={tmp_path}/mine.py")
     assert status == 2 and "mine.py, line 4" in err and "widht" in err
 
 
-@pytest.mark.parametrize(("name", "changed"), [
-    ("vanilla_only", {"model.streams"}), ("cdc_only", {"model.streams"}), ("binary_labels", {"train.binary_labels"}),
-    ("no_smoothing", {"train.label_smoothing"}), ("no_augmentation", {f"augment.{key}" for key, on in config.load("dual")["augment"].items() if on}),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("name", "changed"),
+    [
+        ("vanilla_only", {"model.streams"}),
+        ("cdc_only", {"model.streams"}),
+        ("binary_labels", {"train.binary_labels"}),
+        ("no_smoothing", {"train.label_smoothing"}),
+        (
+            "no_augmentation",
+            {f"augment.{key}" for key, on in config.load("dual")["augment"].items() if on},
+        ),
+    ],
+)
 def test_an_ablation_changes_one_thing(name, changed):
     ablated, paper = (flattened(config.load(n)) for n in (name, "dual"))
     assert {key for key in paper if ablated[key] != paper[key]} == changed
 
 
-@pytest.mark.parametrize(("command", "extra"), [
-    ("crosscheck", "torch"), ("convert a.safetensors b.onnx", "onnx"), ("identify", "recognition"), ("sweep --config=demo", "sweep"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("command", "extra"),
+    [
+        ("crosscheck", "torch"),
+        ("convert a.safetensors b.onnx", "onnx"),
+        ("identify", "recognition"),
+        ("sweep --config=demo", "sweep"),
+    ],
+)
 def test_a_missing_extra_gives_the_install_command(maskpad, monkeypatch, command, extra):
     importlib.import_module("maskpad_jax.interop.conversion")
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)

@@ -37,7 +37,8 @@ def test_the_model_file_alone_gives_the_run_s_scores_without_the_training_librar
     shutil.copy(run / "model.safetensors", tmp_path)
     *scores, heavy = support.python(
         f"import sys, maskpad_jax\n"
-        f"for p in maskpad_jax.load('{tmp_path}/model.safetensors').predict('{photos}/test'): print(p.score)\n"
+        f"for p in maskpad_jax.load('{tmp_path}/model.safetensors').predict('{photos}/test'): "
+        "print(p.score)\n"
         "print({'tensorflow_datasets', 'grain', 'orbax', 'torch'} & sys.modules.keys())"
     ).splitlines()
     np.testing.assert_allclose(

@@ -14,10 +14,14 @@ from tests import support
 from tests.support import SIZE, TINY
 
 THEIR_SETTINGS = [
-    "--config.model.theta=0.7", "--config.model.streams=cdc,vanilla", "--config.convert.classes=resin,real,print",
-    "--config.model.channel_order=bgr", "--config.model.input_mean=0,0,0", "--config.model.input_std=255,255,255",
+    "--config.model.theta=0.7",
+    "--config.model.streams=cdc,vanilla",
+    "--config.convert.classes=resin,real,print",
+    "--config.model.channel_order=bgr",
+    "--config.model.input_mean=0,0,0",
+    "--config.model.input_std=255,255,255",
     f"--config.data.image_size={SIZE}",
-]  # fmt: skip
+]
 
 
 @pytest.fixture
@@ -101,12 +105,15 @@ def test_without_verification_the_model_is_marked(theirs, tmp_path, maskpad):
     assert not Model.load(tmp_path / "m.safetensors").verified
 
 
-@pytest.mark.parametrize(("name", "shape"), [
-    ("module.branch.cdc.down2.conv.weight", (8, 5, 3, 3)),
-    ("module.branch.cdc.down2.conv.bias", (8,)),
-    ("module.heads.concat.weight", (4, 32)),
-    ("extra.weight", (4, 4, 3, 3)),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("module.branch.cdc.down2.conv.weight", (8, 5, 3, 3)),
+        ("module.branch.cdc.down2.conv.bias", (8,)),
+        ("module.heads.concat.weight", (4, 32)),
+        ("extra.weight", (4, 4, 3, 3)),
+    ],
+)
 def test_a_mismatch_names_the_tensor(theirs, tmp_path, maskpad, name, shape):
     status, _, err = convert(maskpad, tmp_path, theirs | {name: torch.ones(shape)})
     assert status == 2 and name in err
@@ -117,10 +124,18 @@ def test_a_checkpoint_with_objects_in_it_is_not_loaded(theirs, tmp_path, maskpad
     assert status == 2 and "could run code" in err
 
 
-@pytest.mark.parametrize(("architecture", "score"), [
-    (TINY, "tempered"),
-    (dataclasses.replace(TINY, streams=("cdc",), channel_order="bgr", input_mean=(9, 99, 199)), "probability"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("architecture", "score"),
+    [
+        (TINY, "tempered"),
+        (
+            dataclasses.replace(
+                TINY, streams=("cdc",), channel_order="bgr", input_mean=(9, 99, 199)
+            ),
+            "probability",
+        ),
+    ],
+)
 def test_onnx_runtime_and_opencv_agree_with_jax_at_any_batch_size(tmp_path, architecture, score):
     model, file = support.tiny_model(architecture, score=score), str(tmp_path / "m.onnx")
     model.save(tmp_path / "m.safetensors")

@@ -38,7 +38,8 @@ def identify(root, folder, embedder, *flags):
 
 def flatten_model(path):
     model = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["": 17]> g (float[1,3,8,8] x) => (float[1,192] y) { y = Flatten(x) }'
+        '<ir_version: 8, opset_import: ["": 17]> '
+        "g (float[1,3,8,8] x) => (float[1,192] y) { y = Flatten(x) }"
     )
     onnx.save(model, path)
     return path

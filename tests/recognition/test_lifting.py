@@ -16,7 +16,9 @@ from tests import support
 
 SPHERE = trimesh.creation.icosphere(4)
 # Eye corners, nose tip, five more on the nose, and mouth corners, on the side that faces -z.
-FLAT = np.array([[-.5, -.3], [-.2, -.3], [.2, -.3], [.5, -.3], [0, .1], [-.2, .2], [-.1, .2], [.1, .2], [.2, .2], [0, -.1], [-.3, .5], [.3, .5]])  # fmt: skip
+FLAT = (
+    np.c_[[-5, -2, 2, 5, 0, -2, -1, 1, 2, 0, -3, 3], [-3, -3, -3, -3, 1, 2, 2, 2, 2, -1, 5, 5]] / 10
+)
 LANDMARKS = np.c_[FLAT, -np.sqrt(1 - (FLAT**2).sum(1))]
 FRONT = Camera(Rotation.identity(), np.array([0, 0, 9.0]), 768, np.full(2, 95.5))
 
@@ -77,9 +79,9 @@ def test_3d_views_identify_what_the_picture_alone_cannot_and_the_detector_is_mea
     tmp_path, monkeypatch
 ):
     head = Head(Mesh(SPHERE.vertices, SPHERE.faces))
-    for subject in range(4):
-        mix = np.random.default_rng(subject).normal(0, 6, (3, 3))
-        for pose in (11, 14, 7):
+    for subject in range(6):
+        mix = np.random.default_rng(subject).normal(0, 14, (3, 3))
+        for pose in (11, 14, 4):
             camera = FRONT.orbit(LANDMARKS, uhdb31.yaw_of(pose), uhdb31.pitch_of(pose))
             name = tmp_path / f"R0256/9000{subject}d31{pose:02}"
             support.save(

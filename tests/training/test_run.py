@@ -43,9 +43,18 @@ def newest(folder):
 
 def test_a_run_folder_holds_what_the_docs_promise(run):
     assert {path.name for path in run.glob("[a-z]*")} == {
-        "checkpoints", "config.json", "faces", "faces.html", "figures", "history.csv", "metrics.json",
-        "model.safetensors", "report.html", "scores", "tensorboard",
-    }  # fmt: skip
+        "checkpoints",
+        "config.json",
+        "faces",
+        "faces.html",
+        "figures",
+        "history.csv",
+        "metrics.json",
+        "model.safetensors",
+        "report.html",
+        "scores",
+        "tensorboard",
+    }
     test, found = support.rows(run / "scores/test.csv"), support.metrics(run)
     assert list(test[0])[:5] == ["path", "label", "score", "status", "subject"]
     assert len({row["path"] for row in test}) == len(test) == 21
@@ -181,10 +190,17 @@ def test_unreadable_pictures_are_skipped_in_train_and_rejected_in_test(photos, t
 
 
 def test_fine_tuning_keeps_the_streams_and_renews_the_heads(run, photos, tmp_path):
-    support.succeed(*train_flags(
-        photos, tmp_path, train__init_from=run, train__binary_labels=True, train__epochs=1,
-        train__learning_rate=0, model__width=9,
-    ))  # fmt: skip
+    support.succeed(
+        *train_flags(
+            photos,
+            tmp_path,
+            train__init_from=run,
+            train__binary_labels=True,
+            train__epochs=1,
+            train__learning_rate=0,
+            model__width=9,
+        )
+    )
     source, tuned = Model.load(run), Model.load(tmp_path)
     assert tuned.architecture.classes == ("live", "attack") and tuned.weights[
         "heads.concat"
@@ -214,10 +230,8 @@ def test_a_sweep_resumes_and_never_opens_the_test_split(photos, tmp_path, maskpa
     trials = json.loads((tmp_path / "trials.json").read_text())
     assert status == 0 and "Trial 1" in err and "Trial 0" not in err and opened == {"dev"}
     assert trials[0]["settings"] != trials[1]["settings"]
-    assert (
-        f"learning_rate={min(trials, key=lambda t: (t['dev_acer'], t['dev_log_loss']))['settings']['train.learning_rate']} "
-        in out
-    )
+    best = min(trials, key=lambda trial: (trial["dev_acer"], trial["dev_log_loss"]))
+    assert f"learning_rate={best['settings']['train.learning_rate']} " in out
 
 
 @pytest.mark.slow

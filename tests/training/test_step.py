@@ -22,12 +22,10 @@ def step_on(count, conv):
     mesh = devices.data_mesh(jax.devices()[:count])
     rows = np.array(devices.own_rows(36, mesh))
     batch = support.noise(40, 8, 8)[rows], (rows % 3).astype(np.int32), rows < 36
-    before = devices.put_copies(
-        State.start(support.TINY, support.lively_weights(support.TINY)), mesh
-    )
-    state, loss = Step(support.TINY, Compute(conv)).sharded(mesh)(
-        before, devices.put_rows(batch, mesh), 1e-3
-    )
+    weights = {k: w.astype(float) for k, w in support.lively_weights(support.TINY).items()}
+    before = devices.put_copies(State.start(support.TINY, weights), mesh)
+    step = Step(support.TINY, Compute(conv, "float64")).sharded(mesh)
+    state, loss = step(before, devices.put_rows(batch, mesh), 1e-3)
     assert before.adam.count.is_deleted()
     return jax.device_get(
         [loss, state.statistics, state.adam.mu]
@@ -35,12 +33,13 @@ def step_on(count, conv):
 
 
 def check_device_counts():
+    jax.config.update("jax_enable_x64", True)  # so that no rounding changes a pooling's winner
     expected = step_on(1, "lax")
-    for count, conv in ((4, "lax"), (8, "lax"), (8, "winograd")):
+    for count, conv in ((4, "winograd"), (8, "lax")):
         for got, wanted in zip(
             *map(jax.tree.leaves, (step_on(count, conv), expected)), strict=True
         ):
-            assert np.linalg.norm(got - wanted) <= 5e-5 * np.linalg.norm(wanted), (count, conv)
+            assert np.linalg.norm(got - wanted) <= 1e-10 * np.linalg.norm(wanted), (count, conv)
 
 
 def check_lowering():
