@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument(
         "--sizes",
         default="",
-        help="WIDTHxPIXELS,... (default: 64x224, and on a CPU also 16x64,48x176)",
+        help="WIDTHxPIXELS,... (default: 64x224, and on a CPU also 16x48,48x176)",
     )
     parser.add_argument("--rounds", type=int, default=5, help="turns that each contestant takes")
     parser.add_argument("--only", default="", help="a regular expression for the peers to run")
@@ -27,7 +27,7 @@ def main() -> None:
     on_cpu = device["platform"] == "cpu"
     print(f"{device['name']}; Python {platform.python_version()}; {device['versions']}", flush=True)
 
-    sizes = args.sizes or ("64x224,16x64,48x176" if on_cpu else "64x224")
+    sizes = args.sizes or ("64x224,16x48,48x176" if on_cpu else "64x224")
     for width, size in (map(int, pair.split("x")) for pair in sizes.split(",")):
         batches = (
             {"train": [8 if size > 100 else 32], "infer": [1, 32]}

@@ -57,7 +57,6 @@ def infer(name: str, width: int, size: int, batch: int) -> Work:
 
 
 def _ours(name: str, width: int) -> Any:
-    import jax
 
     from maskpad_jax.model import devices
     from maskpad_jax.model.architecture import Architecture
@@ -72,7 +71,7 @@ def _ours(name: str, width: int) -> Any:
         architecture,
         initial_weights(architecture, 0),
         compute,
-        devices.data_mesh(jax.devices()[:1]),
+        devices.lone_mesh(),
     )
 
 

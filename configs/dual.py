@@ -33,8 +33,6 @@ def get_config() -> ConfigDict:
     augment.gaussian_noise = 0.5
     augment.grid_shuffle = 0.5
     augment.cutout = 0.5
-    augment.greyscale = 0.0
-    augment.colour_spread = 0.2
 
     config.model = model = ConfigDict()
     model.width = 64

@@ -121,7 +121,7 @@ def start(*arguments, **environment):
 
 def finish(process, status=0):
     try:
-        output = process.communicate(timeout=400)[0]
+        output = process.communicate(timeout=240)[0]
     finally:
         process.kill()
     assert process.returncode == status, output

@@ -95,6 +95,10 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
         kwargs.setdefault("file_format", "array_record")
         super().__init__(config=tfds.core.BuilderConfig(name=name), **kwargs)
 
+    def _create_builder_config(self, builder_config: Any, *_: Any, **__: Any) -> Any:
+        """As TFDS's own, without its warning that the config is not a listed one."""
+        return builder_config
+
     @abc.abstractmethod
     def list_samples(self) -> Listing:
         """Reads the source's lists or folders, and raises `InputError` if they are wrong."""

@@ -32,7 +32,8 @@ def configure() -> None:
         os.environ.setdefault(name, value)
     if (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms:
         os.environ["JAX_PLATFORMS"] += ",cpu"  # Exact metrics need float64, which TPUs lack.
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    for library in ("absl", "asyncio"):  # Their errors reach us as exceptions too.
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     log = logging.getLogger("maskpad")
     handler = logging.StreamHandler()

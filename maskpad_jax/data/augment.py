@@ -1,5 +1,6 @@
-"""The paper's seven augmentations, and two more, on OpenCV. The strengths are ours."""
+"""The paper's seven augmentations, and a flip, on OpenCV. The strengths are ours."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 
@@ -26,27 +27,23 @@ def rotate(x: Picture, rng: Generator) -> Picture:
     return cv2.warpAffine(x, matrix, (width, height), borderMode=cv2.BORDER_REFLECT_101)
 
 
-def colour_jitter(x: Picture, rng: Generator, spread: float = 0.2) -> Picture:
-    """Brightness, contrast and saturation by up to `spread`, and hue by 90 degrees times that.
+def colour_jitter(x: Picture, rng: Generator) -> Picture:
+    """Brightness, contrast and saturation by up to 20%, and hue by up to 18 degrees.
 
     All four are linear in RGB, so together they are one matrix and one pass over the picture.
     """
-    brightness, contrast, saturation, hue = 1 + rng.uniform(-spread, spread, 4)
-    about_grey = cv2.Rodrigues(np.full(3, (hue - 1) * np.pi / 2 / np.sqrt(3)))[0]
+    brightness, contrast, saturation = rng.uniform(0.8, 1.2, 3)
+    angle = np.radians(rng.uniform(-18, 18))
+    about_grey = cv2.Rodrigues(np.full(3, angle / np.sqrt(3)))[0]
     linear = brightness * contrast * (saturation * about_grey + (1 - saturation) * _LUMA)
     offset = brightness * (1 - contrast) * (_LUMA @ cv2.mean(x)[:3])
     return cv2.transform(x, np.column_stack([linear, [offset] * 3]).astype(np.float32))
 
 
-def brightness_contrast(x: Picture, rng: Generator, spread: float = 0.2) -> Picture:
-    """A gain within `spread` of 1, and an offset within `spread` of the range."""
-    gain, offset = rng.uniform(-spread, spread, 2)
+def brightness_contrast(x: Picture, rng: Generator) -> Picture:
+    """A gain within 20%, and an offset within 20% of the range."""
+    gain, offset = rng.uniform(-0.2, 0.2, 2)
     return cv2.addWeighted(x, 1 + gain, x, 0, 255 * offset)
-
-
-def greyscale(x: Picture, _rng: Generator) -> Picture:
-    """Not in the paper. It keeps a model from learning a small dataset's colour casts."""
-    return cv2.cvtColor(cv2.cvtColor(x, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
 
 
 def motion_blur(x: Picture, rng: Generator) -> Picture:
@@ -101,31 +98,28 @@ def cutout(x: Picture, rng: Generator) -> Picture:
 
 
 # In the order that they are applied.
-AUGMENTATIONS: dict[str, Callable[..., Picture]] = {
+AUGMENTATIONS: dict[str, Callable[[Picture, Generator], Picture]] = {
     function.__name__: function
     for function in (
-        flip, rotate, colour_jitter, brightness_contrast, greyscale,
-        motion_blur, gaussian_noise, grid_shuffle, cutout,
+        flip, rotate, colour_jitter, brightness_contrast, motion_blur, gaussian_noise, grid_shuffle, cutout,
     )
 }  # fmt: skip
 
 
+@dataclasses.dataclass(frozen=True)
 class Augment:
     """Applies each augmentation with its own probability."""
 
-    def __init__(self, settings: Mapping[str, float]) -> None:
-        """`settings` is a config's `augment` section."""
-        for name, value in settings.items():
-            require_range(f"augment.{name}", value, 0, 1)
-        self._probabilities = settings
-        self.used = {name: function for name, function in AUGMENTATIONS.items() if settings[name]}
-        for name in self.used.keys() & {"colour_jitter", "brightness_contrast"}:
-            self.used[name] = functools.partial(self.used[name], spread=settings["colour_spread"])
+    probabilities: Mapping[str, float]
+
+    def __post_init__(self) -> None:
+        for name, probability in self.probabilities.items():
+            require_range(f"augment.{name}", probability, 0, 1)
 
     def __call__(self, x: Picture, rng: Generator) -> Picture:
         for (name, function), draw in zip(
-            self.used.items(), rng.random(len(self.used)), strict=True
+            AUGMENTATIONS.items(), rng.random(len(AUGMENTATIONS)), strict=True
         ):
-            if draw < self._probabilities[name]:
+            if draw < self.probabilities[name]:
                 x = function(x, rng)
         return x

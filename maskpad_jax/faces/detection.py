@@ -5,6 +5,7 @@ import dataclasses
 import os
 import posixpath
 import queue
+import threading
 from typing import Protocol
 
 import cv2
@@ -20,6 +21,7 @@ from maskpad_jax.files.pictures import Picture
 # Noise removal drops a training frame under this confidence. 0.9 is the paper's cut for DSFD.
 # YuNet never scores above 0.965, and puts many true profiles under 0.9.
 NOISE_CUTS = {"yunet": 0.6, "boxes": 0.9, "none": 0.0}
+_OPENCV_LOG = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +98,7 @@ class YuNet:
         try:
             network = idle.get_nowait()
         except queue.Empty:
-            network = cv2.FaceDetectorYN.create(self._model, "", size, self.MIN_CONFIDENCE)
+            network = self._new_network(size)
         _, rows = network.detect(canvas)
         if side == self.SIDES[0]:  # The large ones are rare, and would hold much memory.
             idle.put(network)
@@ -104,6 +106,13 @@ class YuNet:
             Face(Box(*(row[:4] / scale).tolist()), float(row[14]), row[4:14].reshape(5, 2) / scale)
             for row in (() if rows is None else rows)
         ]
+
+    def _new_network(self, size: tuple[int, int]) -> cv2.FaceDetectorYN:
+        with _OPENCV_LOG:  # OpenCV 5 warns about a setting that it makes itself.
+            level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+            network = cv2.FaceDetectorYN.create(self._model, "", size, self.MIN_CONFIDENCE)
+            cv2.utils.logging.setLogLevel(level)
+        return network
 
 
 class ListedBoxes:

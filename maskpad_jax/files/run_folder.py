@@ -20,10 +20,10 @@ TENSORBOARD = "tensorboard"
 
 
 def config_of(model: storage.PathLike) -> epath.Path | None:
-    """The `config.json` in a run folder, or beside a model file, if there is one."""
+    """The `config.json` in a run folder, or beside its model file, if there is one."""
     path = storage.locate(model)
-    file = (path if path.is_dir() else path.parent) / CONFIG
-    return file if file.exists() else None
+    file = (path.parent if path.name == MODEL else path) / CONFIG
+    return file if file.parent.is_dir() and file.exists() else None
 
 
 def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -7,7 +7,6 @@ import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, overload
 
-import jax
 import numpy as np
 
 from maskpad_jax.faces import detection
@@ -71,7 +70,7 @@ class Predictor:
     ) -> None:
         self.model, self.threshold = model, model.require_threshold()
         self._detect = detection.open_detector(model.preprocessing.choose_detector(detector))
-        mesh = devices.data_mesh(jax.local_devices()[:1])
+        mesh = devices.lone_mesh()
         self._scorer = Scorer(model.architecture, model.weights, compute or Compute.choose(), mesh)
         self._score_name = score_name(model.architecture.heads[-1], model.score)
 

@@ -4,7 +4,6 @@ import dataclasses
 import json
 from typing import Any
 
-import jax
 import numpy as np
 import onnx
 import onnxruntime
@@ -147,7 +146,7 @@ def write(model: Model, path: storage.PathLike) -> None:
     score, logits = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(
         None, {"crops": crops}
     )
-    mesh = devices.data_mesh(jax.local_devices()[:1])
+    mesh = devices.lone_mesh()
     expected = Scorer(model.architecture, model.weights, Compute(), mesh).score(crops)
     error = max(
         np.abs(score - expected.scores[score_name(head, model.score)]).max(),

@@ -36,7 +36,7 @@ def jax_trace(
     """Traces the first batch with users' own step and scorer, then takes `steps` steps."""
     arch, is_wide = dataclasses.replace(architecture, dropout=0), compute.precision == "float64"
     # TPUs have no float64.
-    mesh = devices.data_mesh(jax.local_devices(backend="cpu" if is_wide else None)[:1])
+    mesh = devices.lone_mesh("cpu" if is_wide else None)
     with jax.enable_x64(is_wide), jax.default_device(mesh.devices.flat[0]):
         weights = {
             name: value.astype(float if is_wide else np.float32) for name, value in weights.items()

@@ -59,21 +59,21 @@ def result(metrics: Metrics) -> Grid:
     for name, found in _levels(metrics):
         counts = [f"{found['live']:,}", f"{found['attacks']:,}"]
         rows.append([name, *counts, *rate_cells(found), _auc(found), percent(found.get("eer"))])
-    for name, found in splits_of(metrics).items():
-        if bounds := found.get("intervals"):
-            remarks.append(f"{bounds['units']:,} {bounds['unit']}(s) in {name}")
-    caption = (
-        "Brackets are 95% bootstrap intervals over " + " and ".join(remarks) + "."
-        if remarks
-        else ""
-    )
-    for name, found in splits_of(metrics).items():
+    splits = splits_of(metrics)
+    if units := [
+        f"{bounds['units']:,} {bounds['unit']}s in {name}"
+        for name, found in splits.items()
+        if (bounds := found.get("intervals")) and bounds["units"] > 1
+    ]:
+        remarks.append(f"Brackets are 95% bootstrap intervals over {' and '.join(units)}.")
+    for name, found in splits.items():
         if "absent" in found:
-            caption += f" Some rates of {name} are absent: {found['absent']}."
+            remarks.append(f"Some rates of {name} are absent: {found['absent']}.")
+    if (own := splits.get("dev", {}).get("videos", metrics)["threshold"]) != metrics["threshold"]:
+        remarks.append(f"Videos have their own dev threshold, {own:.4f}.")
     title = f"Result at the threshold {metrics['threshold']:.4f} ({metrics['threshold_source']})"
-    return Grid(
-        title, ["split", "live", "attacks", *_HEADERS, "AUC", "EER %"], rows, caption.strip()
-    )
+    headers = ["split", "live", "attacks", *_HEADERS, "AUC", "EER %"]
+    return Grid(title, headers, rows, "\n".join(remarks))
 
 
 def species(metrics: Metrics) -> Grid:

@@ -173,6 +173,8 @@ def _cautions(splits: Splits, metrics: Metrics) -> list[str]:
                 f"The {name} AUC is {metrics[name]['auc']:.3f}, which is worse than chance. "
                 "Are the labels reversed, or does a higher score mean attack?"
             )
+        if (share := metrics[name]["no_face_share"]) > 0.2:
+            cautions.append(f"No face was found in {share:.0%} of {name}. Is the detector right?")
         if count := metrics[name]["unreadable"]:
             cautions.append(f"Unreadable in {name}, and counted as rejected: {count:,}.")
         if ATTACK in metrics[name].get("apcer_by_species", ()):

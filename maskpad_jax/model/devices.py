@@ -19,6 +19,11 @@ def data_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
     return Mesh(np.array(ordered), (DATA_AXIS,), axis_types=(AxisType.Auto,))
 
 
+def lone_mesh(backend: str | None = None) -> Mesh:
+    """One device of this host, for work that the others take no part in."""
+    return data_mesh(jax.local_devices(backend=backend)[:1])
+
+
 def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 

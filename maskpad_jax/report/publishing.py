@@ -6,7 +6,6 @@ face is in `faces.html` and `faces/`, and the report only links to it.
 
 import dataclasses
 
-import jax
 import numpy as np
 from etils import epath
 
@@ -75,7 +74,7 @@ def _features(model: Model, split: Split) -> Plot | None:
         model.architecture,
         model.weights,
         Compute.choose(),
-        devices.data_mesh(jax.local_devices()[:1]),
+        devices.lone_mesh(),
     )
     whole_batches = np.resize(rows, -(-len(rows) // scorer.batch_size) * scorer.batch_size)
     features = scorer.score(np.stack([split[row] for row in whole_batches])).features

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from maskpad_jax.data.augment import Augment
+from maskpad_jax.data.augment import AUGMENTATIONS, Augment
 from maskpad_jax.data.records import Split
 from maskpad_jax.files import labels
 from maskpad_jax.files.pictures import Picture
@@ -82,7 +82,7 @@ def mistakes(split: Split, table: ScoreTable, threshold: float) -> Plot | None:
 
 def augmented(train: Split, augment: Augment) -> Plot:
     rng = np.random.default_rng(0)
-    used = augment.used
+    used = {name: f for name, f in AUGMENTATIONS.items() if augment.probabilities[name]}
     crops = [train[rows[0]] for rows in spread_by_class(train, 1).values()][:3]
     alone = [(name.replace("_", "\n"), function(crops[0], rng)) for name, function in used.items()]
     rows = [[("original", crops[0]), *alone]]

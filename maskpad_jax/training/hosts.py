@@ -35,7 +35,10 @@ def join(cluster: Cluster | None) -> None:
     if cluster:
         _initialise(cluster)
     elif evidence := _evidence_of_other_hosts():
-        raise InputError(f"This is one of several hosts ({evidence}). Add --distributed on each.")
+        raise InputError(
+            f"This is one of several processes ({evidence}). Start each of them with "
+            "--distributed, or ask for one task."
+        )
     if jax.default_backend() == "cpu" and (hardware := _accelerator()):
         log.warning(
             f"This machine has a {hardware[0]}, but JAX is running on the CPU. To use it, run "
@@ -46,6 +49,9 @@ def join(cluster: Cluster | None) -> None:
 def _initialise(cluster: Cluster) -> None:
     # That service would swallow SIGTERM. `Interrupts` handles it, along with Ctrl-C.
     jax.config.update("jax_enable_preemption_service", False)
+    # Only host 0 writes the cache. Its cached step and the others' fresh one wait for each other
+    # for ever.
+    jax.config.update("jax_enable_compilation_cache", False)
     given = [value is not None for value in dataclasses.astuple(cluster)]
     is_local = (cluster.coordinator or "").startswith(("127.", "localhost:"))
     try:

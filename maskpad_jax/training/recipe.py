@@ -68,7 +68,8 @@ class Recipe:
 
     def _adopt(self, source: Model) -> None:
         """Trained streams work only with the architecture that they were trained in."""
-        for name, value in json.loads(json.dumps(source.description()["architecture"])).items():
+        for name, value in source.description()["architecture"].items():
+            value = list(value) if isinstance(value, tuple) else value
             if name not in ("classes", "dropout") and self.config["model"][name] != value:
                 log.info(f"model.{name} is {value}, as in {self.train.init_from}")
                 self.config["model"][name] = value

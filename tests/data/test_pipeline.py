@@ -17,7 +17,7 @@ def data(photos):
 
 def batches(data, rows, probability=0.5, seed=0):
     return pipeline.training_batch(
-        data, Augment(dict.fromkeys([*AUGMENTATIONS, "colour_spread"], probability)), seed, 9, rows
+        data, Augment(dict.fromkeys(AUGMENTATIONS, probability)), seed, 9, rows
     )
 
 

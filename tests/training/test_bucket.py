@@ -15,6 +15,16 @@ from tests.training.test_processes import free_port
 
 _SERVE = """
 import sys
+from gcp_storage_emulator.handlers import objects
+
+def download(request, response, storage, plain=objects.download):
+    # Google sends this header and orbax needs it, but the stand-in leaves it out.
+    plain(request, response, storage)
+    if response.status < 300:
+        stored = storage.get_file_obj(request.params["bucket_name"], request.params["object_id"])
+        response["x-goog-generation"] = stored["generation"]
+
+objects.download = download
 from gcp_storage_emulator.server import create_server
 create_server("127.0.0.1", int(sys.argv[1]), in_memory=True, default_bucket="store").start()
 print("ready", flush=True)
