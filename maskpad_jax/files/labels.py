@@ -33,6 +33,8 @@ def class_names(labels: Iterable[str], live: str, option: str) -> dict[str, str]
     Spellings of one species share a name.
     """
     found = sorted(set(labels) - {""})
+    if garbled := [label for label in found if not plain(label).isprintable()]:
+        raise InputError(f"The label {garbled[0]!r} holds invisible characters. Remove them.")
     live_spellings = _LIVE_SPELLINGS | {plain(live)}
     if live and plain(live) not in map(plain, found):
         raise InputError(f"{option}={live} matches no label. The labels are {some(found, 20)}.")
