@@ -121,15 +121,22 @@ def test_killed_runs_end_bit_for_bit_as_an_unbroken_one(run, photos, tmp_path):
     def saves():
         return {path.name for path in folder.glob("checkpoints/*")}
 
-    for kill in range(int(os.environ.get("MASKPAD_TEST_KILLS", 3))):
+    kills = 0
+    while kills < int(os.environ.get("MASKPAD_TEST_KILLS", 3)):
         before, process = saves(), start(*flags, TFDS_DATA_DIR=data)
-        if kill == 0:
+        if kills == 0:
             wait_for(lambda: any(data.glob("*/*/incomplete.*")), process)
         else:
             wait_for(lambda before=before: any("tmp" in name for name in saves() - before), process)
-            time.sleep(0 if kill == 1 else rng.uniform(0, 0.6))
+            time.sleep(0 if kills % 3 == 1 else rng.uniform(0, 1.5))
         process.kill()
-        finish(process, -signal.SIGKILL)
+        output = process.communicate()[0]
+        assert process.returncode in (0, -signal.SIGKILL), output
+        kills += process.returncode != 0
+        if (folder / "metrics.json").exists():  # It got to the end, so start another.
+            assert_same_results(folder, run)
+            shutil.rmtree(folder)
+            without_report(folder)
     finish(start(*train_flags(photos, folder), TFDS_DATA_DIR=data))
     assert_same_results(folder, run)
     assert not list(data.glob("*/*/incomplete.*"))
