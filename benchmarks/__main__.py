@@ -22,6 +22,7 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=5, help="turns that each contestant takes")
     parser.add_argument("--only", default="", help="a regular expression for the peers to run")
+    parser.add_argument("--batches", default="", help="batch sizes, in place of the usual ones")
     args = parser.parse_args()
     device = contest.describe_device()
     on_cpu = device["platform"] == "cpu"
@@ -36,11 +37,11 @@ def main() -> None:
         )
         for part in (part for part in args.parts if part in batches):
             peers = ["PyTorch eager", "PyTorch channels-last", "PyTorch compiled"]
-            if on_cpu and part == "train":
+            if on_cpu and part == "train" and "lax" in args.only:  # It takes minutes.
                 peers.append("maskpad, plain lax")
             if on_cpu and part == "infer" and importlib.util.find_spec("onnxruntime"):
                 peers.append("ONNX Runtime")
-            for batch in batches[part]:
+            for batch in map(int, args.batches.split(",")) if args.batches else batches[part]:
                 job = {"width": width, "size": size, "batch": batch}
                 contest.hold(
                     f"{part}, width {width}, {size} px, batch {batch}",

@@ -59,8 +59,7 @@ def describe_device() -> dict[str, str]:
 def _contestant(pipe: Connection, entry: str, name: str, job: dict[str, int]) -> None:
     module, function = entry.split(".")
     work = getattr(importlib.import_module(f"benchmarks.{module}"), function)(name, **job)
-    for _ in range(2):
-        work()
+    work()
     pipe.send("ready")
     while pipe.recv() == "go":
         start, calls = time.perf_counter(), 0
