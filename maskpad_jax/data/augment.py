@@ -101,7 +101,8 @@ def cutout(x: Picture, rng: Generator) -> Picture:
 AUGMENTATIONS: dict[str, Callable[[Picture, Generator], Picture]] = {
     function.__name__: function
     for function in (
-        flip, rotate, colour_jitter, brightness_contrast, motion_blur, gaussian_noise, grid_shuffle, cutout,
+        flip, rotate, colour_jitter, brightness_contrast,
+        motion_blur, gaussian_noise, grid_shuffle, cutout,
     )
 }  # fmt: skip
 
