@@ -71,8 +71,10 @@ def sharded_step(structure: Any, mesh: Mesh) -> Any:
         with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
             return score_step(jax.tree.unflatten(structure, leaves), crops)
 
-    copies = devices.replicated(mesh)
-    return jax.jit(step, in_shardings=(copies, devices.by_rows(mesh)), out_shardings=copies)
+    copies, rows = devices.replicated(mesh), devices.by_rows(mesh)
+    # XLA leaves AVX-512 unused unless asked.
+    wide = {"xla_cpu_prefer_vector_width": 512} if mesh.devices.flat[0].platform == "cpu" else {}
+    return jax.jit(step, in_shardings=(copies, rows), out_shardings=copies, compiler_options=wide)
 
 
 class Scorer:
