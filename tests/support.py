@@ -78,7 +78,7 @@ def train_flags(root, workdir, **changes):
 
 
 def data_settings(root, **changes):
-    defaults = {"root": str(root), "detector": "none", "image_size": SIZE}
+    defaults = {"root": str(root), "detector": "none", "image_size": SIZE, "crop_scale": 1.5}
     return building.DataSettings(**config.load("small")["data"] | defaults | changes)
 
 

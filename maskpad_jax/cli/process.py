@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 import warnings
+from typing import Any
 
 
 def use_huge_pages() -> None:
@@ -35,11 +36,18 @@ def configure() -> None:
     for library in ("absl", "asyncio"):  # Their errors reach us as exceptions too.
         logging.getLogger(library).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    sys.unraisablehook = _unless_orbax_s_aftermath
     log = logging.getLogger("maskpad")
     handler = logging.StreamHandler()
     handler.setFormatter(_Plain())
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
+
+
+def _unless_orbax_s_aftermath(failure: Any) -> None:
+    """After a failed save or restore, each array still in flight would print a traceback."""
+    if str(failure.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(failure)
 
 
 class _Plain(logging.Formatter):
