@@ -62,6 +62,7 @@ def _contestant(pipe: Connection, entry: str, name: str, job: dict[str, int]) ->
     work()
     pipe.send("ready")
     while pipe.recv() == "go":
+        work()  # Its memory and caches have gone cold while the others had their turns.
         start, calls = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - start) < TURN_SECONDS:
             work()
