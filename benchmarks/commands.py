@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import cv2
 import numpy as np
@@ -83,7 +84,9 @@ def measure() -> None:
     print(f"\n{'commands, with small.py':50}{'seconds':>9}{'peak MB':>9}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = pathlib.Path(scratch)
-        warm_up, *jobs = (_write_inputs(folder, n) for n in (0, 1, 10))
+        # In another process, because a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            warm_up, *jobs = pool.map(_write_inputs, [folder] * 3, (0, 1, 10))
         for command in (
             _TRAIN,
             _ONCE["predict, one picture"],
