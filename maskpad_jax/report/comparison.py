@@ -63,12 +63,12 @@ def compare(runs: Sequence[str]) -> Grid:
 
 
 def _recipe(config: dict[str, Any]) -> dict[str, Any]:
-    settings = {
-        f"{section}.{key}": ",".join(map(str, value)) if isinstance(value, list) else value
-        for section in ("data", "dataset", "augment", "model", "train")
-        for key, value in config[section].items()
+    sections = {name: config[name] for name in ("data", "dataset", "augment", "model", "train")}
+    return {
+        key: ",".join(map(str, value)) if isinstance(value, list) else value
+        for key, value in run_folder.flattened(sections).items()
+        if key not in _NOT_THE_RECIPE
     }
-    return {key: value for key, value in settings.items() if key not in _NOT_THE_RECIPE}
 
 
 def _mean_and_spread(rates: list[Any]) -> str:

@@ -82,8 +82,7 @@ def _open_on_this_host(built: str) -> Dataset:
     if not storage.locate(built).exists():
         raise InputError(
             f"Host {jax.process_index()} cannot see {built}. Set TFDS_DATA_DIR to a gs:// bucket "
-            "or "
-            "a shared file system, or run `maskpad prepare` on every host first."
+            "or a shared file system, or run `maskpad prepare` on every host first."
         )
     return Dataset.open(built)
 
