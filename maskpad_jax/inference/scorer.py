@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -13,16 +15,17 @@ from jax.sharding import Mesh
 from maskpad_jax.model import devices
 from maskpad_jax.model.architecture import Architecture
 from maskpad_jax.model.kernels import Compute
-from maskpad_jax.model.network import DualStream, Weights
+from maskpad_jax.model.network import DualStream, Weights, scale_input
+from maskpad_jax.model.resnet9 import ResNet9
 from maskpad_jax.model.scores import SCORES
 from maskpad_jax.model.winograd import largest_divisor
 
 if TYPE_CHECKING:
-    from maskpad_jax.model.shapes import Crops, Features, Scores
+    from maskpad_jax.model.shapes import Crops, Features, Images, Scores
 
 # A CPU takes a batch through the whole network in groups whose first feature maps are this small,
 # so that they stay in cache.
-_GROUP_BYTES = 4 * 2**20
+_GROUP_BYTES = 2 * 2**20
 
 
 class Scored(NamedTuple):
@@ -40,45 +43,51 @@ def fold(architecture: Architecture, compute: Compute, weights: Weights) -> Dual
     return DualStream(architecture, compute, weights).fold()
 
 
-def score_step(network: DualStream, crops: Crops) -> Scored:
-    """Every head's scores. A row's result does not depend on the other rows."""
+def stream_step(
+    architecture: Architecture, compute: Compute, stream: ResNet9, crops: Crops
+) -> Images:
+    """A folded stream's final map, max-pooled to one pixel. Rows do not depend on each other."""
 
-    def score(crops: Crops, network: DualStream) -> Scored:
-        out = network(crops)
-        scores = {
-            score_name(head, kind): formula(logits)
-            for head, logits in out.logits.items()
-            for kind, formula in SCORES.items()
-        }
-        return Scored(scores, out.logits, out.features)
+    def pooled(crops: Crops, stream: ResNet9) -> Images:
+        return stream(scale_input(crops, architecture, compute))[0].max((1, 2), keepdims=True)
 
-    def in_groups(crops: Crops, network: DualStream) -> Scored:
-        fits = _GROUP_BYTES // (4 * network.architecture.width * crops.shape[1] ** 2)
-        size = largest_divisor(len(crops), fits)
-        groups = lax.map(lambda x: score(x, network), crops.reshape(-1, size, *crops.shape[1:]))
-        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), groups)
+    def in_groups(crops: Crops, stream: ResNet9) -> Images:
+        fits = _GROUP_BYTES // (4 * architecture.width * crops.shape[1] ** 2)
+        groups = crops.reshape(-1, largest_divisor(len(crops), fits), *crops.shape[1:])
+        return lax.collapse(lax.map(lambda group: pooled(group, stream), groups), 0, 2)
 
-    if network.compute.conv == "lax":
-        return score(crops, network)
-    return network.compute.on_each_device(in_groups)(crops, network)
+    if compute.conv == "lax":
+        return pooled(crops, stream)
+    return compute.on_each_device(in_groups)(crops, stream)
+
+
+def heads_step(network: DualStream, maps: dict[str, Images]) -> Scored:
+    logits, features = network.classify(maps)
+    scores = {
+        score_name(head, kind): formula(logits[head])
+        for head in logits
+        for kind, formula in SCORES.items()
+    }
+    return Scored(scores, logits, features)
 
 
 @functools.cache
-def sharded_step(structure: Any, mesh: Mesh) -> Any:
-    """Takes the network as a flat list, because walking its modules would outlast a small step."""
+def sharded(step: Callable[..., Any], settings: tuple, structure: Any, mesh: Mesh) -> Any:
+    """The step takes its module as a flat list, which is much quicker to pass than the module."""
 
-    def step(leaves: list[Array], crops: Crops) -> Scored:
-        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
-            return score_step(jax.tree.unflatten(structure, leaves), crops)
+    def flat_step(leaves: list[Array], rows: Any) -> Any:
+        return step(*settings, jax.tree.unflatten(structure, leaves), rows)
 
     copies, rows = devices.replicated(mesh), devices.by_rows(mesh)
-    # XLA leaves AVX-512 unused unless asked.
-    wide = {"xla_cpu_prefer_vector_width": 512} if mesh.devices.flat[0].platform == "cpu" else {}
-    return jax.jit(step, in_shardings=(copies, rows), out_shardings=copies, compiler_options=wide)
+    out = rows if step is stream_step else copies
+    return devices.jit(flat_step, mesh, in_shardings=(copies, rows), out_shardings=out)
 
 
 class Scorer:
-    """Scores batches with one set of weights, whose CDC and BatchNorm are folded once."""
+    """Scores batches with one set of weights, whose CDC and BatchNorm are folded once.
+
+    Folded, the streams differ only in their weights, so one compiled step serves both.
+    """
 
     def __init__(
         self, architecture: Architecture, weights: Weights, compute: Compute, mesh: Mesh
@@ -87,13 +96,27 @@ class Scorer:
         if isinstance(next(iter(weights.values())), np.ndarray):
             weights = devices.put_copies(weights, mesh)
         self.architecture, self.mesh = architecture, mesh
-        self._leaves, structure = jax.tree.flatten(fold(architecture, compute, weights))
-        self._step = sharded_step(structure, mesh)
-        self.batch_size = mesh.size * (8 if mesh.devices.flat[0].platform == "cpu" else 64)
+        self.batch_size = mesh.size * (8 if devices.is_cpu(mesh) else 64)
+        network = fold(architecture, compute, weights)
+        leaves, structure = jax.tree.flatten(network)
+        self._heads = functools.partial(sharded(heads_step, (), structure, mesh), leaves)
+        flat = [jax.tree.flatten(network.streams[name]) for name in architecture.streams]
+        self._streams = [leaves for leaves, _ in flat]
+        self._step = sharded(stream_step, (architecture, compute), flat[0][1], mesh)
+        self._compiled: dict[tuple[int, ...], Any] = {}
+        # Cores do better with a stream each than sharing every strip. Devices launch in order.
+        self._threads = ThreadPoolExecutor() if devices.is_cpu(mesh) and mesh.size == 1 else None
 
     def __call__(self, crops: Crops | np.ndarray) -> Scored:
-        """Starts on a batch that divides among the devices, and does not wait for the result."""
-        return self._step(self._leaves, crops)
+        """Scores a batch that divides among the devices. It does not wait for an accelerator."""
+        if crops.shape not in self._compiled:  # Here, because JAX's settings are per thread.
+            self._compiled[crops.shape] = self._step.lower(self._streams[0], crops).compile()
+        step = self._compiled[crops.shape]
+        if self._threads:
+            maps = self._threads.map(lambda s: step(s, crops).block_until_ready(), self._streams)
+        else:
+            maps = (step(stream, crops) for stream in self._streams)
+        return self._heads(dict(zip(self.architecture.streams, maps, strict=True)))
 
     def score(self, crops: np.ndarray) -> Scored:
         """Scores any number of crops on this host, with one compilation for each power of two."""

@@ -1,6 +1,7 @@
 """One mesh with one `data` axis, which serves a single CPU and a TPU pod alike."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -8,6 +9,13 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from maskpad_jax.model.kernels import DATA_AXIS
+
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # AVX-512 goes unused otherwise.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # a quarter less memory
+    # JAX 0.10 drops optimisation barriers before it fuses loops, and the kernels depend on them.
+    "xla_disable_hlo_passes": "cse_barrier_expander",
+}
 
 
 def data_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
@@ -30,6 +38,21 @@ def replicated(mesh: Mesh) -> NamedSharding:
 
 def by_rows(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(DATA_AXIS))
+
+
+def jit(function: Callable[..., Any], mesh: Mesh, **options: Any) -> Any:
+    """`jax.jit` for a step of the network, which can then see the mesh that it runs on."""
+
+    @functools.wraps(function)
+    def on_mesh(*arguments: Any) -> Any:
+        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            return function(*arguments)
+
+    return jax.jit(on_mesh, compiler_options=_CPU_OPTIONS if is_cpu(mesh) else None, **options)
+
+
+def is_cpu(mesh: Mesh) -> bool:
+    return mesh.devices.flat[0].platform == "cpu"
 
 
 def own_rows(batch_size: int, mesh: Mesh) -> range:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array, lax
 from jax.sharding import PartitionSpec
@@ -42,50 +43,41 @@ class Compute:
             require_choice("With Winograd, model.precision", precision, ("float32",))
         return cls(conv, precision)
 
-    def prepare(self, kernel: Kernel) -> Array:
-        """The kernel in the form that `convolve_prepared` takes."""
-        kernel = kernel.astype(self.precision)
-        if self.conv == "lax":
-            return kernel
-        if (
-            kernel.shape[2] <= 3
-        ):  # With so few channels, Winograd's transforms outweigh its savings.
-            return kernel.reshape(-1, kernel.shape[3])
-        return winograd.transform_kernel(kernel)
+    def _route(self, kernel: Kernel) -> str:
+        """With the picture's three channels, Winograd's transforms outweigh its savings."""
+        return "patches" if self.conv == "winograd" and kernel.shape[-2] <= 3 else self.conv
 
     def convolve(self, x: Images, kernel: Kernel, pool: bool) -> Images:
         """Convolves with zero padding, and then max-pools by 2x2 if asked."""
+        run = winograd.conv if self._route(kernel) == "winograd" else self._convolve_directly
+        kernel = kernel.astype(self.precision)
+        return self.on_each_device(lambda x, kernel: run(x, kernel, pool))(x, kernel)
 
-        def run(x: Images, kernel: Kernel) -> Images:
-            return self.convolve_prepared(x, self.prepare(kernel), pool)
-
-        return self.on_each_device(run)(x, kernel)
+    def prepare(self, kernel: Kernel) -> Array:
+        """The kernel in the form that `convolve_prepared` takes."""
+        kernel = kernel.astype(self.precision)
+        return winograd.transform_kernel(kernel) if self._route(kernel) == "winograd" else kernel
 
     def convolve_prepared(
-        self, x: Images, kernel: Array, pool: bool, finish: Callable[[Array], Array] | None = None
+        self, x: Images, kernel: Array, pool: bool, finish: Callable[[Array], Array]
     ) -> Images:
-        """`finish` is an elementwise function to apply while the result is still in cache."""
-        if kernel.ndim == 3:
-            return (
-                winograd.convolve(x, kernel, pool, finish)[0]
-                if finish
-                else winograd.conv(x, kernel, pool)
-            )
-        if kernel.ndim == 2:
-            y = _product(_patches(x), kernel).reshape(*x.shape[:3], -1)
+        """`convolve` for inference. `finish` is elementwise, and is applied while in cache."""
+        if self._route(kernel) == "winograd":
+            return winograd.convolve(x, kernel, pool, finish)[0]
+        return finish(self._convolve_directly(x, kernel, pool))
+
+    def _convolve_directly(self, x: Images, kernel: Kernel, pool: bool) -> Images:
+        if self._route(kernel) == "patches":
+            y = jnp.einsum("kp,ko->po", _patches(x), lax.collapse(kernel, 0, 3))
+            y = y.reshape(*x.shape[:3], -1)
         else:
             # Without HIGHEST, float32 means bfloat16 on a TPU and TF32 on a GPU.
             exact = None if x.dtype == jnp.bfloat16 else lax.Precision.HIGHEST
+            layout = "NHWC", "HWIO", "NHWC"
             y = lax.conv_general_dilated(
-                x,
-                kernel,
-                (1, 1),
-                "SAME",
-                dimension_numbers=("NHWC", "HWIO", "NHWC"),
-                precision=exact,
+                x, kernel, (1, 1), "SAME", dimension_numbers=layout, precision=exact
             )
-        y = nnx.max_pool(y, (2, 2), strides=(2, 2)) if pool else y
-        return finish(y) if finish else y
+        return nnx.max_pool(y, (2, 2), strides=(2, 2)) if pool else y
 
     def on_each_device(self, function: Callable[[Array, Any], Any]) -> Callable[[Array, Any], Any]:
         """Has each device run `function(rows, shared)` on its own rows of the batch.
@@ -100,21 +92,9 @@ class Compute:
 
 
 def _patches(x: Images) -> Array:
+    """Each pixel's 3x3 window as a column. Whole planes are quicker to copy than single pixels."""
     _, height, width, channels = x.shape
-    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    shifted = [x[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
-    return jnp.concatenate(shifted, -1).reshape(-1, 9 * channels)
-
-
-@jax.custom_vjp
-def _product(patches: Array, kernel: Array) -> Array:
-    """`patches @ kernel`. For its gradient XLA would transpose the larger operand, not this one."""
-    return patches @ kernel
-
-
-def _product_backward(saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
-    patches, kernel = saved
-    return dy @ kernel.T, lax.optimization_barrier(patches.T) @ dy
-
-
-_product.defvjp(lambda patches, kernel: (patches @ kernel, (patches, kernel)), _product_backward)
+    planes = jnp.pad(x.transpose(3, 0, 1, 2), ((0, 0), (0, 0), (1, 1), (1, 1)))
+    planes = lax.optimization_barrier(planes)
+    shifted = [planes[..., i : i + height, j : j + width] for i, j in np.ndindex(3, 3)]
+    return lax.optimization_barrier(jnp.concatenate(shifted).reshape(9 * channels, -1))

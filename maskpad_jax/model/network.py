@@ -52,18 +52,11 @@ class DualStream(nnx.Module):
 
     def __call__(self, crops: Crops, mask: Mask | None = None, key: Array | None = None) -> Output:
         """For training, give the mask of the rows that are not padding, and dropout's key."""
-        x = self.scale_input(crops)
+        x = scale_input(crops, self.architecture, self.compute)
         maps, blocks = {}, {}
         for name in self.architecture.streams:
             maps[name], blocks[name] = self.streams[name](x, mask)
         return Output(*self.classify(maps, key), maps, blocks)
-
-    def scale_input(self, crops: Crops) -> Images:
-        arch, precision = self.architecture, self.compute.precision
-        x = crops.astype(jnp.promote_types(precision, jnp.float32))
-        x = x[..., ::-1] if arch.channel_order == "bgr" else x
-        mean, std = (jnp.array(values, x.dtype) for values in (arch.input_mean, arch.input_std))
-        return ((x - mean) / std).astype(precision)
 
     def classify(
         self, maps: Mapping[str, Images], key: Array | None = None
@@ -99,6 +92,13 @@ class DualStream(nnx.Module):
             (path, node) for path, node in nnx.iter_graph(self) if isinstance(node, nnx.Variable)
         )
         return {".".join(map(str, path)): variable for path, variable in found}
+
+
+def scale_input(crops: Crops, architecture: Architecture, compute: Compute) -> Images:
+    x = crops.astype(jnp.promote_types(compute.precision, jnp.float32))
+    x = x[..., ::-1] if architecture.channel_order == "bgr" else x
+    mean, std = jnp.array([architecture.input_mean, architecture.input_std], x.dtype)
+    return ((x - mean) / std).astype(compute.precision)
 
 
 def initial_weights(architecture: Architecture, seed: int) -> Weights:

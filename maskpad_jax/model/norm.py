@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+
+from maskpad_jax.model.winograd import largest_divisor
 
 if TYPE_CHECKING:
     from maskpad_jax.model.shapes import Channels, Images, Mask
@@ -38,6 +41,24 @@ def _sum(x: Images, mask: Mask) -> Channels:
     return jnp.where(mask[:, None], x.sum((1, 2)), 0).sum(0)
 
 
+def _sums(a: Images, b: Images, mask: Mask) -> tuple[Channels, Channels]:
+    """`_sum` of both, in one pass.
+
+    XLA:CPU stores the terms of a plain sum, but not of a joint one, which it vectorises only if it
+    is short. So there a joint sum adds a few lines, and plain ones finish.
+    """
+
+    def plain(a: Array, b: Array) -> tuple[Channels, Channels]:
+        return _sum(a, mask), _sum(b, mask)
+
+    def joint(*pair: Array) -> tuple[Channels, Channels]:
+        shape = len(a), largest_divisor(a.shape[1], 8), -1, *a.shape[2:]
+        lines, zeros = [x.reshape(shape) for x in pair], list(np.zeros(2, a.dtype))
+        return plain(*lax.reduce(lines, zeros, lambda p, q: [p[0] + q[0], p[1] + q[1]], [1]))
+
+    return lax.platform_dependent(a, b, cpu=joint, default=plain)
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(4, 5))
 def batch_norm_celu(
     y: Images, scale: Channels, bias: Channels, mask: Mask, epsilon: float, alpha: float
@@ -47,10 +68,13 @@ def batch_norm_celu(
     Under `jit` the sums span every device. No gradient flows through the returned statistics.
     """
     wide, count = y.astype(scale.dtype), sample_count(y, mask, scale.dtype)
-    mean = _sum(wide, mask) / count
-    variance = _sum(jnp.square(wide - mean), mask) / count
-    z = (wide - mean) * (lax.rsqrt(variance + epsilon) * scale) + bias
-    return celu(z, alpha).astype(y.dtype), mean, variance
+    # Moments about a rough mean, from one line in eight, take one pass and lose no precision.
+    sample = wide[:, ::8]
+    rough = _sum(sample, mask) / sample_count(sample, mask, scale.dtype)
+    first, second = (total / count for total in _sums(wide - rough, (wide - rough) ** 2, mask))
+    mean, variance = rough + first, jnp.maximum(second - first**2, 0)
+    gain = lax.rsqrt(variance + epsilon) * scale
+    return celu(wide * gain + (bias - mean * gain), alpha).astype(y.dtype), mean, variance
 
 
 def _forward(
@@ -62,11 +86,17 @@ def _forward(
 
 def _backward(_epsilon: float, alpha: float, saved: tuple, cotangents: tuple) -> tuple:
     y, scale, bias, mask, mean, inverse_deviation = saved
-    # Without the barrier, XLA sees the forward pass's values here and keeps them all this while.
+
+    def recompute(y: Images, dout: Images) -> tuple[Images, Images]:
+        normalised = (y.astype(scale.dtype) - mean) * inverse_deviation
+        return normalised, dout.astype(scale.dtype) * _celu_slope(normalised * scale + bias, alpha)
+
+    # Without a barrier before each pass, XLA stores what the passes have in common.
     y, dout = lax.optimization_barrier((y, cotangents[0]))
-    normalised = (y.astype(scale.dtype) - mean) * inverse_deviation
-    dz = dout.astype(scale.dtype) * _celu_slope(normalised * scale + bias, alpha)
-    dscale, dbias = _sum(dz * normalised, mask), _sum(dz, mask)
+    normalised, dz = recompute(y, dout)
+    dscale, dbias = _sums(dz * normalised, dz, mask)
+    y, dout, dscale = lax.optimization_barrier((y, dout, dscale))
+    normalised, dz = recompute(y, dout)
     count = sample_count(y, mask, scale.dtype)
     dy = (dz - dbias / count - normalised * (dscale / count)) * (inverse_deviation * scale)
     return jnp.where(mask[:, None, None, None], dy, 0).astype(y.dtype), dscale, dbias, None

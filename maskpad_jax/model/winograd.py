@@ -5,8 +5,7 @@ A 6x6 input tile `d` and a 3x3 kernel `g` give a 4x4 output tile
     Y = A^T [(G g G^T) * (B^T d B)] A
 
 with a quarter of the direct multiplications (Lavin and Gray, 2016). Summed over channels, the
-36 products become 36 matrix products, which is what a CPU does best. The gradient is the
-transpose of the same three steps; XLA's own kernel gradient is several times slower.
+36 products become 36 matrix products, which is what a CPU does best.
 """
 
 from __future__ import annotations
@@ -25,157 +24,129 @@ if TYPE_CHECKING:
     from maskpad_jax.model.shapes import Images, Kernel, Spectrum, Tiles
 
 
-# The transforms for the interpolation points 0, 1, -1, 2, -2 and infinity.
-B_T = np.array([
-    [4, 0, -5, 0, 1, 0],
-    [0, -4, -4, 1, 1, 0],
-    [0, 4, -4, -1, 1, 0],
-    [0, -2, -1, 2, 1, 0],
-    [0, 2, -1, -2, 1, 0],
-    [0, 4, 0, -5, 0, 1],
-])  # fmt: skip
-A_T = np.array([
-    [1, 1, 1, 1, 1, 0],
-    [0, 1, -1, 2, -2, 0],
-    [0, 1, 1, 4, 4, 0],
-    [0, 1, -1, 8, -8, 1],
-])  # fmt: skip
-G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+def _evaluation(terms: int) -> np.ndarray:
+    """Evaluates a polynomial at five points and infinity. These round half as much as 0, ±1, ±2."""
+    finite = np.vander([0, 2 / 3, -2 / 3, 3 / 2, -3 / 2], terms, increasing=True)
+    return np.vstack([finite, np.eye(terms)[-1]])
 
 
-def _mix(matrix: np.ndarray, terms: Sequence[Array]) -> list[Array]:
-    """`matrix @ terms` as scaled additions, which XLA fuses and vectorises."""
-    return [
-        functools.reduce(jnp.add, (float(c) * t for c, t in zip(row, terms, strict=True) if c))
-        for row in matrix
-    ]
+G, A_T, B_T = _evaluation(3), _evaluation(4).T, np.linalg.inv(_evaluation(6)).T
+
+# Has XLA store a value. Fused into the next half of a transform, it is computed many times over.
+_store = lax.optimization_barrier
 
 
-def _stage(terms: Sequence[Array], axis: int) -> Array:
-    """Materialises half a transform. Fused into the other half, it is recomputed many times."""
-    return lax.optimization_barrier(jnp.stack(terms, axis))
-
-
-def _overlap(lines: Sequence[Array], axis: int) -> list[Array]:
-    """Adds each tile's last two lines to the first two of the next tile along `axis`."""
-
-    def moved(line: Array, by: int) -> Array:
-        return jnp.pad(line, [(by, 1 - by) if i == axis else (0, 0) for i in range(line.ndim)])
-
-    first, second, third, fourth = (moved(line, 0) for line in lines[:4])
-    return [first + moved(lines[4], 1), second + moved(lines[5], 1), third, fourth]
+def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
+    """`matrix @ terms`, along a new `axis`, in the form that XLA makes one vectorised loop of."""
+    shape = [-1 if i == axis else 1 for i in range(terms[0].ndim + 1)]
+    columns = matrix.T.astype(terms[0].dtype).reshape(len(terms), *shape)
+    products = (jnp.expand_dims(t, axis) * c for t, c in zip(terms, columns, strict=True))
+    return functools.reduce(jnp.add, products)
 
 
 def transform_kernel(kernel: Kernel) -> Spectrum:
     """`G g G^T`."""
-    matrix = jnp.asarray(np.kron(G, G), kernel.dtype)
-    return (matrix @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
+    return _over_taps(np.kron(G, G), kernel)
+
+
+def _over_taps(matrix: np.ndarray, kernel: Array) -> Array:
+    """Applies a matrix to the taps of every pair of channels."""
+    taps = kernel.reshape(matrix.shape[1], -1)
+    return (matrix.astype(kernel.dtype) @ taps).reshape(-1, *kernel.shape[-2:])
+
+
+def _transform_input(lines: Array) -> Tiles:
+    """`B^T d B` for every tile of a strip, from its lines as `_Strips.read` gives them."""
+    _, depth, _, channels = lines.shape
+    x = _store(_mix(B_T, list(_store(lines)), 0)).reshape(6, depth, -1, 4, channels)
+    columns = [x[:, :, :-1, j] for j in range(4)] + [x[:, :, 1:, j] for j in range(2)]
+    return _store(_mix(B_T, columns, 1)).reshape(36, -1, channels)
+
+
+def _transform_output(m: Tiles, depth: int, pool: bool) -> list[Array]:
+    """`A^T m A`, as [tile row, line, x, channel]. To pool, one such for each corner of a window."""
+    channels = m.shape[-1]
+    m = m.reshape(6, 6, depth, -1, channels)
+    m = _store(_mix(A_T, [m[:, j] for j in range(6)], 3))
+    step = 2 if pool else 1
+    m = m.reshape(6, depth, -1, step, channels)
+    return [_mix(A_T[i::step], list(m[..., j, :]), 1) for i, j in np.ndindex(step, step)]
+
+
+def _transform_output_transposed(y: Array) -> Tiles:
+    """`A y A^T`, from [tile row, line, x, channel]."""
+    depth, _, _, channels = y.shape
+    y = _store(y)
+    y = _store(_mix(A_T.T, [y[:, i] for i in range(4)], 0)).reshape(6, depth, -1, 4, channels)
+    return _store(_mix(A_T.T, [y[..., j, :] for j in range(4)], 1)).reshape(36, -1, channels)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Strips:
-    """A batch cut into equal strips: `depth` rows of tiles from each of `images` images."""
+    """A batch's rows of tiles, one image after another, cut into strips of `depth` rows."""
 
     batch: int
     rows: int
     cols: int
-    images: int
     depth: int
 
     @classmethod
-    def of(cls, x: Images, spectrum: Spectrum) -> _Strips:
+    def of(cls, x: Images, outputs: int) -> _Strips:
         batch, rows, cols = x.shape[0], -(-x.shape[1] // 4), -(-x.shape[2] // 4)
         # A strip should fit in cache, but each reads the whole kernel, so a large one needs more.
-        _, inputs, outputs = spectrum.shape
-        budget = max(256, 32768 // outputs, inputs * outputs // 256)
-        depth = largest_divisor(rows, budget // cols)
-        images = largest_divisor(batch, budget // (rows * cols))
-        return cls(batch, rows, cols, images, depth)
+        tiles = max(224, x.shape[3] * outputs // 256)
+        return cls(batch, rows, cols, largest_divisor(batch * rows, tiles // cols))
 
-    @property
-    def count(self) -> int:
-        return self.batch // self.images * self.rows // self.depth
+    def tile_rows(self) -> Array:
+        return jnp.arange(self.batch * self.rows, dtype=jnp.int32).reshape(-1, self.depth)
 
-    def pad(self, x: Images) -> Images:
-        """Adds the convolution's border, and fills up to one tile more than the output has."""
-        below, right = 4 * self.rows + 3 - x.shape[1], 4 * self.cols + 3 - x.shape[2]
-        x = lax.optimization_barrier(x)  # Fused into the padding, CELU is not vectorised.
-        return jnp.pad(x, ((0, 0), (1, below), (1, right), (0, 0)))
+    def read(self, x: Images, tile_rows: Array, winners: Array | None = None) -> Array:
+        """The six lines under each row of tiles, with zeros outside: [6, tile row, x, channel].
 
-    def split(self, y: Array, side: int) -> Array:
-        """Images to strips of tiles with this side: [strip, tile row, side, tile, side, c]."""
-        below, right = side * self.rows - y.shape[1], side * self.cols - y.shape[2]
-        y = jnp.pad(y, ((0, 0), (0, below), (0, right), (0, 0)))
-        return y.reshape(self.count, self.images * self.depth, side, self.cols, side, -1)
+        Given the `winners` that `x` was pooled from, it reads as though the pooling were undone.
+        """
+        _, height, width, channels = x.shape
+        # A gather and a mask, because XLA does not vectorise a loop that pads.
+        image, row = (f(tile_rows, np.int32(self.rows)) for f in (lax.div, lax.rem))
+        down = (4 * row + np.arange(-1, 5, dtype=np.int32)[:, None])[..., None]
+        across = np.arange(-1, 4 * self.cols + 3, dtype=np.int32)
+        shift = 0 if winners is None else 1
+        i, j = jnp.clip(down >> shift, 0, height - 1), np.clip(across >> shift, 0, width - 1)
+        keep = ((i == down >> shift) & (j == across >> shift))[..., None]
 
-    def join(self, y: Array) -> Images:
-        """The inverse of `split`, with the padding left on."""
-        side = y.shape[2]
-        return y.reshape(self.batch, side * self.rows, side * self.cols, -1)
+        index = (image[:, None] * height + i) * width + j
 
-    def indices(self) -> Array:
-        return jnp.arange(self.count, dtype=jnp.uint32)
+        def take(array: Array) -> Array:
+            pixels = array.reshape(-1, channels).at[index]
+            return pixels.get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    def _corner(self, index: Array) -> tuple[Array, ...]:
-        group, strip = divmod(index, self.rows // self.depth)
-        return group * self.images, strip * self.depth * 4, 0 * index, 0 * index
+        if winners is not None:
+            corner = (2 * (down & 1) + (across & 1)).astype(jnp.int8)[..., None]
+            return take(x) * (take(winners) == _store(jnp.where(keep, corner, -1))).astype(x.dtype)
+        return take(x) * _store(keep.astype(x.dtype))
 
-    def _window(self, padded: Images, index: Array) -> Images:
-        size = self.images, 4 * self.depth + 4, 4 * self.cols + 4, padded.shape[-1]
-        return lax.dynamic_slice(padded, self._corner(index), size)
+    def split(self, x: Images) -> Array:
+        """Images to [strip, tile row, line, x, channel]."""
+        below, right = 4 * self.rows - x.shape[1], 4 * self.cols - x.shape[2]
+        x = jnp.pad(x, ((0, 0), (0, below), (0, right), (0, 0)))
+        return x.reshape(-1, self.depth, 4, *x.shape[2:])
 
-    def transform_input(self, padded: Images, index: Array) -> Tiles:
-        """`B^T d B` for every tile of one strip."""
-        depth, cols = self.depth, self.cols
-        x = self._window(padded, index).reshape(self.images, depth + 1, 4, cols + 1, 4, -1)
-        x = _stage(_mix(B_T, [x[:, i // 4 : i // 4 + depth, i % 4] for i in range(6)]), 0)
-        x = _stage(_mix(B_T, [x[..., j // 4 : j // 4 + cols, j % 4, :] for j in range(6)]), 1)
-        return x.reshape(36, -1, x.shape[-1])
-
-    def add_input_gradient(self, total: Images, index: Array, dv: Tiles) -> Images:
-        """Adds the transpose of `transform_input` to one strip of `total`."""
-        dv = dv.reshape(6, 6, self.images, self.depth, self.cols, -1)
-        dx = _stage(_overlap(_mix(B_T.T, [dv[:, j] for j in range(6)]), 3), 4)
-        dx = _stage(_overlap(_mix(B_T.T, list(dx)), 1), 2)
-        before = self._window(total, index)
-        return lax.dynamic_update_slice(
-            total, before + dx.reshape(before.shape), self._corner(index)
-        )
-
-    def transform_output(self, m: Tiles) -> Array:
-        """`A^T m A`, as [tile row, 4, tile, 4, channels]."""
-        m = m.reshape(6, 6, self.images * self.depth, self.cols, -1)
-        m = _stage(_mix(A_T, [m[:, j] for j in range(6)]), 3)
-        return _stage(_mix(A_T, list(m)), 1)
-
-    def transform_output_gradient(self, dy: Array) -> Tiles:
-        """The transpose of `transform_output`."""
-        dy = _stage(_mix(A_T.T, [dy[:, i] for i in range(4)]), 0)
-        dy = _stage(_mix(A_T.T, [dy[..., j, :] for j in range(4)]), 1)
-        return dy.reshape(36, -1, dy.shape[-1])
+    def join(self, y: Array, height: int, width: int) -> Images:
+        """The inverse of `split`."""
+        return y.reshape(self.batch, -1, *y.shape[3:])[:, :height, :width]
 
 
 def largest_divisor(number: int, limit: int) -> int:
     return max((d for d in range(1, number + 1) if number % d == 0 and d <= limit), default=1)
 
 
-def _pool(y: Array) -> tuple[Array, Array]:
-    """2x2 max-pools a strip, and notes each window's winner. The first wins a tie."""
-    y = y.reshape(y.shape[0], 2, 2, y.shape[2], 2, 2, -1)
-    a, b, c, d = (y[:, :, i, :, :, j] for i in range(2) for j in range(2))
+def _pool(corners: Sequence[Array]) -> tuple[Array, Array]:
+    """Each 2x2 window's maximum, and which corner held it. The first wins a tie."""
+    a, b, c, d = corners
     top, bottom = jnp.maximum(a, b), jnp.maximum(c, d)
-    code = functools.partial(jnp.asarray, dtype=y.dtype)
+    code = functools.partial(jnp.asarray, dtype=a.dtype)
     winner = jnp.where(top >= bottom, jnp.where(a >= b, code(0), 1), jnp.where(c >= d, code(2), 3))
     return jnp.maximum(top, bottom), winner.astype(jnp.int8)
-
-
-def _unpool(dy: Array, winner: Array) -> Array:
-    """The transpose of `_pool`."""
-    rows, _, cols, _, channels = dy.shape
-    place = np.arange(4, dtype=np.int8).reshape(1, 1, 2, 1, 1, 2, 1)
-    won = winner[:, :, None, :, :, None] == place
-    dy = jnp.where(won, dy[:, :, None, :, :, None], 0)
-    return lax.optimization_barrier(dy.reshape(rows, 4, cols, 4, channels))
 
 
 def convolve(
@@ -185,46 +156,51 @@ def convolve(
 
     Also returns the pooling windows' winners, which the gradient needs.
     """
-    strips = _Strips.of(x, spectrum)
-    padded = strips.pad(x)
+    strips = _Strips.of(x, spectrum.shape[2])
 
-    def one_strip(index: Array) -> tuple[Array, Array | None]:
-        y = strips.transform_output(strips.transform_input(padded, index) @ spectrum)
-        y, winner = _pool(y) if pool else (y, None)
-        return finish(y), winner
+    def one_strip(tile_rows: Array) -> tuple[Array, Array | None]:
+        products = _transform_input(strips.read(x, tile_rows)) @ spectrum
+        corners = _transform_output(products, strips.depth, pool)
+        y, winners = _pool(corners) if pool else (corners[0], None)
+        return finish(y), winners
 
-    y, winner = lax.map(one_strip, strips.indices())
-    stride = 2 if pool else 1
-    return strips.join(y)[:, : x.shape[1] // stride, : x.shape[2] // stride], winner
+    height, width = (side // 2 if pool else side for side in x.shape[1:3])
+    results = lax.map(one_strip, strips.tile_rows())
+    return jax.tree.map(lambda y: strips.join(y, height, width), results)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def conv(x: Images, spectrum: Spectrum, pool: bool) -> Images:
-    """`convolve`, with a gradient."""
-    return convolve(x, spectrum, pool)[0]
+def conv(x: Images, kernel: Kernel, pool: bool) -> Images:
+    """`convolve`, with a gradient. XLA's own kernel gradient is several times slower."""
+    return _forward(x, kernel, pool)[0]
 
 
-def _forward(x: Images, spectrum: Spectrum, pool: bool) -> tuple[Images, tuple]:
-    y, winner = convolve(x, spectrum, pool)
-    return y, (x, spectrum, winner)
+def _forward(x: Images, kernel: Kernel, pool: bool) -> tuple[Images, tuple]:
+    y, winners = convolve(x, transform_kernel(kernel), pool)
+    return y, (x, kernel, winners)
 
 
-def _backward(pool: bool, saved: tuple, dy: Images) -> tuple[Images, Spectrum]:
-    x, spectrum, winners = saved
-    strips = _Strips.of(x, spectrum)
-    padded = strips.pad(x)
+def _backward(_pool: bool, saved: tuple, dy: Images) -> tuple[Images, Kernel]:
+    """`dx` is `dy` convolved with the kernel turned round.
 
-    def add_strip(totals: tuple[Images, Spectrum], strip: tuple) -> tuple[tuple, None]:
-        (dx, dspectrum), (index, dy, winner) = totals, strip
-        dm = strips.transform_output_gradient(_unpool(dy, winner) if pool else dy)
-        dspectrum += jnp.einsum("ati,ato->aio", strips.transform_input(padded, index), dm)
-        dv = jnp.einsum("ato,aio->ati", dm, spectrum)
-        return (strips.add_input_gradient(dx, index, dv), dspectrum), None
+    The kernel's gradient is that convolution's own against `x`, so the two share `dy`'s tiles.
+    """
+    x, kernel, winners = saved
+    strips = _Strips.of(x, kernel.shape[3])
+    kernel, dy = _store((kernel, dy))  # so that the spectrum is made when it is needed
+    turned = np.kron(G, G)[:, ::-1]
+    spectrum = _over_taps(turned, kernel)
 
-    zeros = jnp.zeros_like(padded), jnp.zeros_like(spectrum)
-    each = strips.indices(), strips.split(dy, 2 if pool else 4), winners
-    (dx, dspectrum), _ = lax.scan(add_strip, zeros, each)
-    return dx[:, 1 : x.shape[1] + 1, 1 : x.shape[2] + 1], dspectrum
+    def one_strip(dspectrum: Spectrum, strip: tuple[Array, Array]) -> tuple[Spectrum, Array]:
+        tile_rows, x = strip
+        tiles = _transform_input(strips.read(dy, tile_rows, winners))
+        dspectrum += jnp.einsum("ati,ato->aio", _transform_output_transposed(x), tiles)
+        products = jnp.einsum("ato,aio->ati", tiles, spectrum)
+        return dspectrum, _transform_output(products, strips.depth, pool=False)[0]
+
+    each = strips.tile_rows(), strips.split(x)
+    dspectrum, dx = lax.scan(one_strip, jnp.zeros_like(spectrum), each)
+    return strips.join(dx, *x.shape[1:3]), _over_taps(turned.T, dspectrum).reshape(kernel.shape)
 
 
 conv.defvjp(_forward, _backward)

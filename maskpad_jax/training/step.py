@@ -72,12 +72,11 @@ class Step:
 
     def sharded(self, mesh: Mesh) -> Callable[[State, Batch, float], tuple[State, Scalar]]:
         """The step with its batch divided among the devices. It consumes the state."""
-
-        def step(state: State, batch: Batch, learning_rate: Scalar) -> tuple[State, Scalar]:
-            with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
-                return self(state, batch, learning_rate)
-
         copies, rows = devices.replicated(mesh), devices.by_rows(mesh)
-        return jax.jit(
-            step, in_shardings=(copies, rows, copies), out_shardings=copies, donate_argnums=0
+        return devices.jit(
+            self.__call__,
+            mesh,
+            in_shardings=(copies, rows, copies),
+            out_shardings=copies,
+            donate_argnums=0,
         )

@@ -79,12 +79,7 @@ def test_the_cpu_kernels_and_their_gradients_equal_pytorch_s(shape, outputs, poo
 
 @pytest.mark.parametrize("conv", CONVS)
 def test_the_first_pixel_wins_an_exact_tie_in_max_pooling(conv):
-    # Small whole numbers, and a multiple of 24 squared, keep Winograd's arithmetic exact.
-    x, kernel = (
-        np.random.default_rng(0).integers(0, 2, (2, 8, 8, 4)).astype(np.float32),
-        np.zeros((3, 3, 4, 4), np.float32),
-    )
-    kernel[1, 1] = 576 * np.eye(4)
-    (y, dx, _), (_, expected, _) = both(conv, x, kernel, True)
-    assert set(np.unique(y)) == {0, 576}
-    np.testing.assert_allclose(dx, expected, atol=0.05)
+    x = np.zeros((2, 8, 8, 4), np.float32)  # Only zeros tie exactly after Winograd's rounding.
+    kernel = np.random.default_rng(0).standard_normal((3, 3, 4, 4), np.float32)
+    (_, dx, _), (_, expected, _) = both(conv, x, kernel, True)
+    np.testing.assert_allclose(dx, expected, atol=1e-4)

@@ -50,14 +50,14 @@ def check_lowering():
     )
     for platform in ("tpu", "cuda"):
         compute = Compute.choose(platform=platform)
-        leaves, structure = jax.tree.flatten(
-            jax.eval_shape(lambda w, c=compute: scorer.fold(arch, c, w), state.weights)
-        )
+        network = jax.eval_shape(lambda w, c=compute: scorer.fold(arch, c, w), state.weights)
+        leaves, structure = jax.tree.flatten(network.streams["cdc"])
+        stream = scorer.sharded(scorer.stream_step, (arch, compute), structure, mesh)
         batch = crops, np.zeros(40, np.int32), np.ones(40, bool)
         # 16 layers. Training adds two gradients for each, but none for the picture.
         for function, arguments, count in (
             (Step(arch, compute).sharded(mesh), (state, batch, 1e-3), 16 * 3 - 2),
-            (scorer.sharded_step(structure, mesh), (leaves, crops), 16),
+            (stream, (leaves, crops), 8),
         ):
             exported = jax.export.export(function, platforms=[platform])(*arguments)
             text = exported.mlir_module()
@@ -69,7 +69,8 @@ def check_lowering():
             assert not re.search(
                 r"callback|stablehlo\.while|manual_computation|xf64", re.sub(r"loc\(.*", "", text)
             )
-            assert not any(aval.dtype == jax.numpy.bfloat16 for aval in exported.out_avals)
+            is_narrow = any(aval.dtype == jax.numpy.bfloat16 for aval in exported.out_avals)
+            assert is_narrow == (function is stream)  # The training state stays in float32.
 
 
 def on_eight_devices(check):
