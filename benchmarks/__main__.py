@@ -4,64 +4,53 @@ import argparse
 import importlib.util
 import platform
 
-from benchmarks import contest
+from benchmarks import commands, contest
+
+PARTS = ["train", "infer", "overheads", "input", "commands"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "parts",
-        nargs="*",
-        default=["train", "infer", "input", "commands"],
-        help="train, infer, input, commands (default: all)",
-    )
-    parser.add_argument(
-        "--sizes",
-        default="",
-        help="WIDTHxPIXELS,... (default: 64x224, and on a CPU also 16x48,48x176)",
-    )
+    parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}")
+    parser.add_argument("--sizes", help="WIDTHxPIXELS,... (default: 64x224; two more on a CPU)")
+    parser.add_argument("--batches", help="batch sizes, in place of the usual ones")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each contestant takes")
     parser.add_argument("--only", default="", help="a regular expression for the peers to run")
-    parser.add_argument("--batches", default="", help="batch sizes, in place of the usual ones")
     args = parser.parse_args()
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}")
     device = contest.describe_device()
     on_cpu = device["platform"] == "cpu"
     print(f"{device['name']}; Python {platform.python_version()}; {device['versions']}", flush=True)
 
-    sizes = args.sizes or ("64x224,16x48,48x176" if on_cpu else "64x224")
-    for width, size in (map(int, pair.split("x")) for pair in sizes.split(",")):
-        batches = (
-            {"train": [8 if size > 100 else 32], "infer": [1, 32]}
-            if on_cpu
-            else {"train": [36, 256], "infer": [36, 256]}
-        )
-        for part in (part for part in args.parts if part in batches):
-            peers = ["PyTorch eager", "PyTorch channels-last", "PyTorch compiled"]
-            if on_cpu and part == "train" and "lax" in args.only:  # It takes minutes.
-                peers.append("maskpad, plain lax")
-            if on_cpu and part == "infer" and importlib.util.find_spec("onnxruntime"):
-                peers.append("ONNX Runtime")
-            for batch in map(int, args.batches.split(",")) if args.batches else batches[part]:
-                job = {"width": width, "size": size, "batch": batch}
-                contest.hold(
-                    f"{part}, width {width}, {size} px, batch {batch}",
-                    f"networks.{part}",
-                    job,
-                    peers,
-                    args,
-                )
+    for pair in (args.sizes or ("64x224,16x48,48x176" if on_cpu else "64x224")).split(","):
+        width, size = map(int, pair.split("x"))
+        for part in [part for part in ("train", "infer") if part in args.parts]:
+            _networks(part, width, size, on_cpu, args)
+    if "overheads" in args.parts:
+        full = {"width": 64, "size": 224}
+        epoch = full | {"batch": contest.STEPS_PER_EPOCH * (8 if on_cpu else 36)}
+        contest.hold("the bare step", "overheads.train", epoch, ["the training loop"], args)
+        folder = full | {"batch": 32 if on_cpu else 512}
+        contest.hold("bare inference", "overheads.predict", folder, ["predict on files"], args)
     if "input" in args.parts:
-        contest.hold(
-            "input pipeline, 224 px, one core",
-            "inputs.load",
-            {"batch": 36},
-            ["DataLoader with albumentations"],
-            args,
-        )
+        peers = ["DataLoader with albumentations"]
+        contest.hold("input pipeline, 224 px, one core", "inputs.load", {"batch": 36}, peers, args)
     if "commands" in args.parts:
-        from benchmarks import commands
-
         commands.measure()
+
+
+def _networks(part: str, width: int, size: int, on_cpu: bool, args: argparse.Namespace) -> None:
+    peers = ["PyTorch eager", "PyTorch channels-last", "PyTorch compiled"]
+    if on_cpu and part == "train" and "lax" in args.only:  # It takes minutes.
+        peers.append("maskpad, plain lax")
+    if on_cpu and part == "infer" and importlib.util.find_spec("onnxruntime"):
+        peers.append("ONNX Runtime")
+    usual = "36,256" if not on_cpu else "1,32" if part == "infer" else "8" if size > 100 else "32"
+    for batch in map(int, (args.batches or usual).split(",")):
+        job = {"width": width, "size": size, "batch": batch}
+        title = f"{part}, width {width}, {size} px, batch {batch}"
+        contest.hold(title, f"networks.{part}", job, peers, args)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from typing import Any
 
 US = "maskpad"
 TURN_SECONDS = 0.5
+STEPS_PER_EPOCH = 7  # where the training loop is timed
 # What the `maskpad` command sets for itself. Every contestant gets it, and PyTorch its own switch.
 _ENVIRONMENT = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
@@ -77,9 +78,8 @@ def _peak_bytes() -> int:
         return torch.cuda.max_memory_allocated()
     if (jax := sys.modules.get("jax")) and jax.default_backend() != "cpu":
         return jax.devices()[0].memory_stats()["peak_bytes_in_use"]
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def hold(

@@ -18,9 +18,8 @@ Work = Callable[[], Any]
 
 def _batch(size: int, batch: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
-    return rng.integers(0, 256, (batch, size, size, 3), np.uint8), rng.integers(
-        0, 3, batch, np.int32
-    )
+    crops = rng.integers(0, 256, (batch, size, size, 3), np.uint8)
+    return crops, rng.integers(0, 3, batch, np.int32)
 
 
 def train(name: str, width: int, size: int, batch: int) -> Work:
@@ -31,10 +30,8 @@ def train(name: str, width: int, size: int, batch: int) -> Work:
 
     architecture, weights, compute, mesh = _ours(name, width)
     state = devices.put_copies(State.start(architecture, weights), mesh)
-    step, rows = (
-        Step(architecture, compute).sharded(mesh),
-        (*_batch(size, batch), np.ones(batch, bool)),
-    )
+    step = Step(architecture, compute).sharded(mesh)
+    rows = *_batch(size, batch), np.ones(batch, bool)
 
     def work() -> float:
         nonlocal state
@@ -57,22 +54,14 @@ def infer(name: str, width: int, size: int, batch: int) -> Work:
 
 
 def _ours(name: str, width: int) -> Any:
-
     from maskpad_jax.model import devices
     from maskpad_jax.model.architecture import Architecture
     from maskpad_jax.model.kernels import Compute
     from maskpad_jax.model.network import initial_weights
 
-    architecture, compute = (
-        Architecture(width=width),
-        Compute.choose("auto" if name == US else "lax"),
-    )
-    return (
-        architecture,
-        initial_weights(architecture, 0),
-        compute,
-        devices.lone_mesh(),
-    )
+    architecture = Architecture(width=width)
+    compute = Compute.choose("auto" if name == US else "lax")
+    return architecture, initial_weights(architecture, 0), compute, devices.lone_mesh()
 
 
 def _pytorch(name: str, width: int, crops: np.ndarray, labels: np.ndarray, training: bool) -> Work:
@@ -82,10 +71,8 @@ def _pytorch(name: str, width: int, crops: np.ndarray, labels: np.ndarray, train
     from maskpad_jax.interop import reference
 
     on_gpu, is_tuned = torch.cuda.is_available(), "eager" not in name
-    device, layout = (
-        "cuda" if on_gpu else "cpu",
-        torch.channels_last if is_tuned else torch.contiguous_format,
-    )
+    device = "cuda" if on_gpu else "cpu"
+    layout = torch.channels_last if is_tuned else torch.contiguous_format
     torch.backends.cudnn.benchmark = True
     model: Any = reference.DualStream(width=width).train(training)
     model = model.to(device, memory_format=layout)
@@ -96,9 +83,8 @@ def _pytorch(name: str, width: int, crops: np.ndarray, labels: np.ndarray, train
     pixels = pixels.pin_memory() if on_gpu else pixels
 
     def work() -> Any:
-        x = reference.preprocess(pixels.to(device, non_blocking=True)).contiguous(
-            memory_format=layout
-        )
+        x = reference.preprocess(pixels.to(device, non_blocking=True))
+        x = x.contiguous(memory_format=layout)
         with (
             torch.set_grad_enabled(training),
             torch.autocast(device, torch.bfloat16, on_gpu and is_tuned),
@@ -116,13 +102,11 @@ def _pytorch(name: str, width: int, crops: np.ndarray, labels: np.ndarray, train
 
 
 def _export(width: int, size: int, file: str) -> None:
-    from maskpad_jax.faces.crops import Preprocessing
+    from benchmarks import samples
     from maskpad_jax.interop import onnx_export
-    from maskpad_jax.model.model_file import Model
 
-    architecture, weights, _, _ = _ours(US, width)
     pathlib.Path(file).write_bytes(
-        onnx_export.build(Model(architecture, weights, Preprocessing(size))).SerializeToString()
+        onnx_export.build(samples.model(width, size)).SerializeToString()
     )
 
 

@@ -14,8 +14,7 @@ def pytest_configure(config):
     from maskpad_jax.cli import process
 
     os.environ.update(
-        JAX_COMPILATION_CACHE_DIR=str(config.rootpath / ".pytest_cache/xla"),
-        HF_HUB_OFFLINE="1",
+        JAX_COMPILATION_CACHE_DIR=str(config.rootpath / ".pytest_cache/xla"), HF_HUB_OFFLINE="1"
     )
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     process.configure()

@@ -6,8 +6,11 @@ import shutil
 
 import pytest
 
+import maskpad_jax
 from maskpad_jax.cli import arguments, config
-from maskpad_jax.files.run_folder import flattened
+from maskpad_jax.faces import pretrained
+from maskpad_jax.files import pictures
+from maskpad_jax.files.settings import flattened
 from maskpad_jax.report import publishing
 from tests import support
 
@@ -41,6 +44,19 @@ def test_sh_and_python_examples_run(page, run, photos, tmp_path, monkeypatch):
             exec(block, {})
         for command in commands(block) if language == "sh" else ():
             support.succeed(*command, *["--config.model.conv=lax"] * (command[0] == "train"))
+
+
+def test_the_onnx_example_scores_a_real_face_as_predict_does(real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    portrait = pictures.read_picture(real_data / "london/001_neutral_front.jpg")
+    support.save(tmp_path / "photo.png", portrait[:370, 90:])
+    shutil.copy(pretrained.YUNET.path(), tmp_path)
+    support.tiny_model(detector="yunet").save("model.safetensors")
+    support.succeed("convert", "model.safetensors", "model.onnx")
+    (example,) = (b for _, b in blocks(support.ROOT / "docs/predict.md") if "onnxruntime" in b)
+    exec(example, names := {})
+    expected = maskpad_jax.load("model.safetensors").predict("photo.png").score
+    assert names["score"] == pytest.approx(expected, abs=1e-5)
 
 
 @each_page

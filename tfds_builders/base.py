@@ -16,8 +16,9 @@ import filelock
 import numpy as np
 import tensorflow_datasets as tfds
 
-from maskpad_jax.files import jobs, labels, pictures, storage, videos
+from maskpad_jax.files import finding, jobs, labels, pictures, storage, videos
 from maskpad_jax.files.errors import InputError, UnreadableError, require_choice
+from maskpad_jax.files.fingerprints import digest, stamp
 from maskpad_jax.files.jobs import log
 from maskpad_jax.files.pictures import Picture
 from tfds_builders.listing import Listing, Sample
@@ -37,10 +38,6 @@ class Preparation:
     settings: dict[str, Any]
     image_size: int
     prepare: Callable[[Picture, str, str], tuple[Picture, float | None]]
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def variant_prefix(config: str, preparation: Preparation | None) -> str:
@@ -116,14 +113,14 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
         return []
 
     def load(self, sample: Sample) -> Picture:
-        if frame := sample.fields.get("frame") if pictures.is_video(sample.file) else None:
+        if finding.is_video(sample.file) and (frame := sample.fields.get("frame")):
             return videos.read_frame(sample.file, int(frame))
         return pictures.read_picture(sample.file)
 
     def original(self, sample: Sample) -> bytes:
         """The file itself if TFDS would decode it as we do, and otherwise a PNG of it."""
         picture = self.load(sample)
-        data = b"" if pictures.is_video(sample.file) else pictures.read_bytes(sample.file)
+        data = b"" if finding.is_video(sample.file) else pictures.read_bytes(sample.file)
         is_plain_jpeg = data[6:10] == b"JFIF" and b"Exif\0" not in data and b"Adobe" not in data
         is_plain_png = data[1:4] == b"PNG" and data[24:26] == b"\x08\x02" and b"eXIf" not in data
         return data if is_plain_jpeg or is_plain_png else pictures.encode(picture)
@@ -185,13 +182,11 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
         """About how large a sample's record is."""
         if self.preparation:
             return 3 * self.preparation.image_size**2 + 500
-        return 3 * 2**20 if pictures.is_video(sample.file) else self._sizes[sample.file] + 500
+        return 3 * 2**20 if finding.is_video(sample.file) else self._sizes[sample.file] + 500
 
     def _check_disk(self, folder: pathlib.Path) -> None:
-        needed, free = (
-            sum(map(self.record_bytes, self.listing.samples())),
-            shutil.disk_usage(folder).free,
-        )
+        needed = sum(map(self.record_bytes, self.listing.samples()))
+        free = shutil.disk_usage(folder).free
         if needed > free:
             raise InputError(
                 f"The built dataset needs up to {needed / 1e9:.1f} GB, and {folder} has "
@@ -216,9 +211,8 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
         outcomes: dict[str, list] = {"status": [], "confidence": [], "problem": []}
         checksum = 0
         results = jobs.in_parallel(functools.partial(self._image, split), samples)
-        for sample, (image, *outcome) in zip(
-            samples, jobs.progress(results, f"Building {split}", len(samples)), strict=True
-        ):
+        results = jobs.progress(results, f"Building {split}", len(samples))
+        for sample, (image, *outcome) in zip(samples, results, strict=True):
             for column, value in zip(outcomes.values(), outcome, strict=True):
                 column.append(value)
             checksum = zlib.crc32(image, checksum)
@@ -270,12 +264,3 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
 
 def _take(stream: Iterator, count: int) -> Iterator:
     return (next(stream) for _ in range(count))
-
-
-def stamp(file: str) -> tuple[int, int]:
-    """A file's size and time, or zeros if it is missing."""
-    try:
-        stat = os.stat(file)
-    except OSError:
-        return 0, 0
-    return stat.st_size, stat.st_mtime_ns

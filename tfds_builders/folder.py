@@ -7,7 +7,7 @@ import pathlib
 from collections.abc import Iterator
 from typing import Any
 
-from maskpad_jax.files import labels, pictures, tables, videos
+from maskpad_jax.files import finding, labels, tables, videos
 from maskpad_jax.files.errors import UnreadableError, some
 from tfds_builders import splitting
 from tfds_builders.base import PictureBuilder
@@ -48,7 +48,7 @@ class Folder(PictureBuilder):
         return self._complete(dict(splits))
 
     def _walk(self) -> Iterator[tuple[str, Sample]]:
-        files = [pathlib.Path(file) for file in pictures.find_media(self.root)]
+        files = [pathlib.Path(file) for file in finding.find_media(self.root)]
         tops = {file.relative_to(self.root).parts[0] for file in files}
         has_splits = any(map(labels.split_named, tops))
         for file in files:
@@ -110,7 +110,7 @@ def _field_name(column: str) -> str:
 
 def _frames(sample: Sample) -> list[Sample]:
     """A picture as it is, or a video as a sample for each of ten frames."""
-    if not pictures.is_video(sample.file):
+    if not finding.is_video(sample.file):
         return [sample]
     try:
         numbers = videos.sample_frames(sample.file)

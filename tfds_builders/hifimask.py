@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import ClassVar
 
-from maskpad_jax.files import labels, pictures, tables
+from maskpad_jax.files import finding, labels, tables
 from maskpad_jax.files.errors import InputError
 from tfds_builders.base import PictureBuilder
 from tfds_builders.listing import Listing, Sample, layout_error
@@ -33,7 +33,10 @@ class Hifimask(PictureBuilder):
     """Frames of live faces and of transparent, plaster and resin masks, from 75 subjects."""
 
     CONFIGS: ClassVar[tuple[str, ...]] = ("challenge", "p1", "p2.1", "p2.2", "p2.3", "p3")
-    CITATION = "Liu et al., Contrastive Context-Aware Learning for 3D High-Fidelity Mask Face Presentation Attack Detection."  # noqa: E501
+    CITATION = (
+        "Liu et al., Contrastive Context-Aware Learning for 3D High-Fidelity Mask Face "
+        "Presentation Attack Detection."
+    )
     HOW_TO_GET = (
         "HiFiMask needs a signed licence. Its owners say how to apply at "
         "https://github.com/liuajian/CASIA-FAS-Dataset. Unpack it anywhere, and pass that folder "
@@ -98,7 +101,7 @@ class Hifimask(PictureBuilder):
             if list_file is by_image:
                 yield _sample(where, path, file, is_live, True)
                 continue
-            frames = list(pictures.find_media(file)) if os.path.isdir(file) else []
+            frames = list(finding.find_media(file)) if os.path.isdir(file) else []
             # A video without frames still counts, as one unreadable frame.
             for name in map(os.path.basename, frames or ["0000.png"]):
                 yield _sample(where, f"{path}/{name}", f"{file}/{name}", is_live, True)

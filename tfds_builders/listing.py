@@ -4,7 +4,7 @@ import dataclasses
 import os
 import pathlib
 
-from maskpad_jax.files import pictures
+from maskpad_jax.files import finding
 from maskpad_jax.files.errors import InputError, some
 
 
@@ -33,7 +33,7 @@ def layout_error(root: pathlib.Path, problem: str, expected: str) -> InputError:
     """Shows the tree that a builder expects beside the one that it found."""
 
     def tree(folder: pathlib.Path, depth: int) -> list[str]:
-        names = sorted(name for name in os.listdir(folder) if not pictures.is_hidden(name))
+        names = sorted(name for name in os.listdir(folder) if not finding.is_hidden(name))
         folders = [name for name in names if (folder / name).is_dir()]
         lines = []
         for name in folders[:4]:

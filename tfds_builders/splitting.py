@@ -44,19 +44,12 @@ def _shuffled(sample: Sample) -> bytes:
 
 def _linked_groups(samples: list[Sample]) -> list[list[int]]:
     """The indices of samples that are linked, directly or not, by a subject or a video."""
-    first: dict[tuple[str, str], int] = {}
-    links = np.array(
-        [
-            (
-                index,
-                first.setdefault((name, value), index)
-                if (value := sample.fields.get(name))
-                else index,
-            )
-            for index, sample in enumerate(samples)
-            for name in ("subject", "video")
-        ]
-    )
+    first: dict[tuple[str, str | int], int] = {}
+    links = np.array([
+        (index, first.setdefault((name, sample.fields.get(name) or index), index))
+        for index, sample in enumerate(samples)
+        for name in ("subject", "video")
+    ])  # fmt: skip
     graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(samples),) * 2)
     groups = collections.defaultdict(list)
     for index, group in enumerate(sparse.csgraph.connected_components(graph, directed=False)[1]):

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from maskpad_jax.files import labels, meshes, pictures
+from maskpad_jax.files import labels, landmark_files, meshes, pictures
 from maskpad_jax.files.errors import InputError
+from maskpad_jax.files.landmark_files import LANDMARKS
 from maskpad_jax.files.pictures import Picture
 from tfds_builders.base import PictureBuilder
 from tfds_builders.listing import Listing, Sample
@@ -29,7 +30,10 @@ class Uhdb31(PictureBuilder):
     """Live faces by pose, light and resolution, with 12 landmarks; or their 3D scans."""
 
     CONFIGS = ("all", *(f"R{resolution:04}" for resolution in RESOLUTIONS), "meshes")
-    CITATION = "Le and Kakadiaris, UHDB31: A Dataset for Better Understanding Face Recognition across Pose and Illumination Variation."  # noqa: E501
+    CITATION = (
+        "Le and Kakadiaris, UHDB31: A Dataset for Better Understanding Face Recognition across "
+        "Pose and Illumination Variation."
+    )
     HOW_TO_GET = (
         "UHDB31 needs a signed licence from the University of Houston's Computational Biomedicine "
         "Lab. Pass its folder, or a CSV that lists it, as --config.data.root."
@@ -90,26 +94,24 @@ class Uhdb31(PictureBuilder):
                 "triangles": tfds.features.Tensor(
                     shape=(None, 3), dtype=np.int32, encoding="bytes"
                 ),
-                "landmarks": tfds.features.Tensor(shape=(meshes.LANDMARKS, 3), dtype=np.float32),
+                "landmarks": tfds.features.Tensor(shape=(LANDMARKS, 3), dtype=np.float32),
             }
         if self.preparation:  # Landmarks do not follow a picture into its crop.
             return {}
-        landmarks = tfds.features.Tensor(shape=(meshes.LANDMARKS, 2), dtype=np.float32)
+        landmarks = tfds.features.Tensor(shape=(LANDMARKS, 2), dtype=np.float32)
         return features | {"resolution": np.int32, "landmarks": landmarks}
 
     def own_values(self, sample: Sample) -> dict[str, Any]:
         values: dict[str, Any] = {name: int(sample.fields[name]) for name in _NUMBERS}
-        unknown = np.full((meshes.LANDMARKS, 3), np.nan, np.float32)
+        unknown = np.full((LANDMARKS, 3), np.nan, np.float32)
         if self.protocol == "meshes":
             file = self._landmark_files[sample.file]
-            landmarks = meshes.read_landmarks(file) if file else unknown
+            landmarks = landmark_files.read(file) if file else unknown
             return values | meshes.read_mesh(sample.file)._asdict() | {"landmarks": landmarks}
         landmarks = self._loaded_landmarks.pop(_key(sample), unknown[:, :2])
-        return (
-            {}
-            if self.preparation
-            else values | {"resolution": int(sample.fields["resolution"]), "landmarks": landmarks}
-        )
+        if self.preparation:
+            return {}
+        return values | {"resolution": int(sample.fields["resolution"]), "landmarks": landmarks}
 
 
 def _fields(shot: Shot) -> dict[str, str]:

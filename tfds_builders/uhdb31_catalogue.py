@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskpad_jax.files import meshes, pictures, tables
+from maskpad_jax.files import finding, landmark_files, meshes, pictures, tables
 from maskpad_jax.files.errors import InputError, UnreadableError, some
+from maskpad_jax.files.landmark_files import LANDMARKS
 from maskpad_jax.files.pictures import Picture
 from tfds_builders.listing import layout_error
 
@@ -25,14 +26,9 @@ _NAME = r"(?:^|/)(?P<subject>\d{5})[^/]*d31(?P<pose>\d\d)(?!\d)[^/]*$"
 _LIGHT = re.compile(r"(?<![a-z])I0[135](?!\d)", re.I)
 _RESOLUTION = re.compile(r"(?<![a-z])R0?(2048|1024|512|256|128)(?!\d)", re.I)
 _LIGHT_SPELLINGS = {
-    "1": LEFT,
-    "left": LEFT,
-    "3": CENTRE,
-    "centre": CENTRE,
-    "center": CENTRE,
-    "5": RIGHT,
-    "right": RIGHT,
-}
+    "1": LEFT, "3": CENTRE, "5": RIGHT,
+    "left": LEFT, "centre": CENTRE, "center": CENTRE, "right": RIGHT,
+}  # fmt: skip
 _TREE = """\
 pictures named like 90001d3111.bmp (subject 90001, pose 11), with I01, I03 or I05 in their paths:
   UHDB31.R2048/I03/90001d3111.bmp
@@ -77,8 +73,8 @@ class View:
         if scale < 1:
             picture = pictures.resize(picture, self.resolution, max(1, round(height * scale)))
         if not self.landmarks:
-            return picture, np.full((meshes.LANDMARKS, 2), np.nan, np.float32)
-        points = meshes.read_landmarks(self.landmarks.file)
+            return picture, np.full((LANDMARKS, 2), np.nan, np.float32)
+        points = landmark_files.read(self.landmarks.file)
         return picture, points * (scale * self.image.resolution / self.landmarks.resolution)
 
 
@@ -89,7 +85,10 @@ class Catalogue:
         self.meshes: dict[Shot, dict[int, File]] = collections.defaultdict(dict)
         self.mesh_landmarks: dict[Shot, dict[int, File]] = collections.defaultdict(dict)
         self._unmatched: list[str] = []
-        self._scan(root, pattern) if root.is_dir() else self._read_manifest(root)
+        if root.is_dir():
+            self._scan(root, pattern)
+        else:
+            self._read_manifest(root)
         if not self.images and not self.meshes:
             raise layout_error(root, "No file here is named like one of UHDB31's.", _TREE)
         if any(shot.light for shot in self.images):
@@ -110,21 +109,15 @@ class Catalogue:
         for shot, files in sorted(self.images.items()):
             if max(files) >= resolution:
                 image, marks = files.get(resolution, files[max(files)]), self.landmarks.get(shot)
-                found.append(
-                    View(
-                        shot,
-                        resolution,
-                        image,
-                        (marks and marks.get(image.resolution, marks[max(marks)])) or None,
-                    )
-                )
+                points = marks.get(image.resolution, marks[max(marks)]) if marks else None
+                found.append(View(shot, resolution, image, points))
         return found
 
     def scans(self) -> Iterator[tuple[Shot, File, str]]:
         """Each mesh, with the file of its 3D landmarks if there is one."""
         for shot, files in sorted(self.meshes.items()):
             marks = self.mesh_landmarks.get(shot)
-            yield shot, files[0], marks[0].file if marks else meshes.landmarks_beside(files[0].file)
+            yield shot, files[0], marks[0].file if marks else landmark_files.beside(files[0].file)
 
     def notes(self) -> list[str]:
         """What was understood, and what is missing against 77 subjects, 21 poses and 3 lights."""
@@ -132,9 +125,8 @@ class Catalogue:
         present = collections.Counter(r for files in self.images.values() for r in files)
         notes = [
             f"Found {len(self.images):,} of UHDB31's {SUBJECTS * len(POSES) * len(LIGHTS):,} "
-            "shots: "
-            f"{len(subjects)} of {SUBJECTS} subjects, {len(poses)} of {len(POSES)} poses and "
-            f"{len(set(lights) - {''})} of {len(LIGHTS)} lights; landmarks for "
+            f"shots: {len(subjects)} of {SUBJECTS} subjects, {len(poses)} of {len(POSES)} poses "
+            f"and {len(set(lights) - {''})} of {len(LIGHTS)} lights; landmarks for "
             f"{len(self.images.keys() & self.landmarks.keys()):,}; {len(self.meshes):,} meshes.",
             "Files by resolution: "
             + ", ".join(f"{r} px {present[r]:,}" for r in self.resolutions)
@@ -155,8 +147,8 @@ class Catalogue:
 
     def _scan(self, root: pathlib.Path, pattern: str) -> None:
         name = _compile(pattern or _NAME)
-        suffixes = {*pictures.SUFFIXES, *meshes.MESH_SUFFIXES, *meshes.LANDMARK_SUFFIXES}
-        for file in pictures.find_files(root, suffixes):
+        suffixes = {*finding.PICTURE_SUFFIXES, *meshes.MESH_SUFFIXES, *landmark_files.SUFFIXES}
+        for file in finding.find_files(root, suffixes):
             path = pathlib.Path(file).relative_to(root).as_posix()
             if not (match := name.search(path)):
                 self._unmatched.append(path)
@@ -176,33 +168,24 @@ class Catalogue:
     def _read_manifest(self, manifest: pathlib.Path) -> None:
         table = tables.read_table(manifest, ["path", "subject", "pose"])
         paths = [table.paths(column) for column in ("path", "landmarks", "mesh")]
+        kinds = self.images, self.landmarks, self.meshes
         for row, names in enumerate(zip(*paths, strict=True)):
             try:
-                shot, resolution = _understand(
-                    {name: cells[row] for name, cells in table.columns.items()}
-                )
+                shot, resolution = _understand({name: table[name][row] for name in table.columns})
                 if not names[0]:
                     raise ValueError("the path is empty")
-                for path, kind in zip(
-                    names, (self.images, self.landmarks, self.meshes), strict=True
-                ):
+                for path, kind in zip(names, kinds, strict=True):
                     if path:
-                        self._add(
-                            shot,
-                            File(path, os.path.normpath(manifest.parent / path), resolution),
-                            kind,
-                        )
+                        file = os.path.normpath(manifest.parent / path)
+                        self._add(shot, File(path, file, resolution), kind)
             except ValueError as error:
                 raise table.error(row, f"{str(error).rstrip('.')}.") from None
 
     def _add(self, shot: Shot, file: File, kind: dict[Shot, dict[int, File]] | None = None) -> None:
         suffix = os.path.splitext(file.path)[1].lower()
-        if kind is self.landmarks or (kind is None and suffix in meshes.LANDMARK_SUFFIXES):
-            kind = (
-                self.landmarks
-                if meshes.read_landmarks(file.file).shape[1] == 2
-                else self.mesh_landmarks
-            )
+        if kind is self.landmarks or (kind is None and suffix in landmark_files.SUFFIXES):
+            is_flat = landmark_files.read(file.file).shape[1] == 2
+            kind = self.landmarks if is_flat else self.mesh_landmarks
         elif kind is None:
             kind = self.meshes if suffix in meshes.MESH_SUFFIXES else self.images
         if kind is self.meshes or kind is self.mesh_landmarks:  # One serves every light and size.
@@ -210,9 +193,8 @@ class Catalogue:
         elif (other := kind[shot].setdefault(file.resolution, file)) != file:
             raise InputError(
                 f"{other.path} and {file.path} are both subject {shot.subject}, pose {shot.pose}, "
-                "light "
-                f"{shot.light or 'unknown'}. Tell them apart with --config.data.pattern, or in a "
-                "CSV."
+                f"light {shot.light or 'unknown'}. Tell them apart with --config.data.pattern, or "
+                "in a CSV."
             )
 
     def _settle_resolutions(self) -> None:

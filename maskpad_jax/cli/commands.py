@@ -2,28 +2,27 @@
 
 import json
 import logging
-import sys
+import pathlib
 from argparse import Namespace
 from typing import Any
 
 from maskpad_jax.cli import config
 from maskpad_jax.files import run_folder, storage
 from maskpad_jax.files.errors import InputError, require_extra
+from maskpad_jax.files.jobs import log
 
 
 def train(args: Namespace) -> None:
     settings = config.load(args.config, args.overrides)
-    from maskpad_jax.training import hosts
+    from maskpad_jax.training import cluster, hosts
 
-    cluster = hosts.Cluster(args.coordinator, args.hosts, args.host_id)
-    hosts.join(cluster if args.distributed or cluster != hosts.Cluster() else None)
+    given = cluster.Cluster(args.coordinator, args.hosts, args.host_id)
+    cluster.join(given if args.distributed or given != cluster.Cluster() else None)
     if not hosts.is_lead():
-        logging.getLogger("maskpad").setLevel(logging.WARNING)
+        log.setLevel(logging.WARNING)
     from maskpad_jax.training import run
 
-    results = run.train(
-        settings, args.workdir or f"runs/{config.name_of(args.config)}", args.profile
-    )
+    results = run.train(settings, args.workdir or _default_folder(args.config), args.profile)
     if hosts.is_lead():
         _print_metrics(results, brief=True)
 
@@ -36,40 +35,21 @@ def prepare(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> None:
-    own_config = run_folder.config_of(args.model)
-    if not (source := args.config or own_config):
+    if not (source := args.config or run_folder.config_of(args.model)):
         raise InputError(
             f"{args.model} is not a run, so name a dataset with --config and --config.data.root."
         )
     settings = config.load(str(source), args.overrides)
-    from maskpad_jax.data import building
-    from maskpad_jax.evaluation import other_data
+    from maskpad_jax.evaluation.other_data import Calibration
     from maskpad_jax.report import publishing, scores_page
 
-    calibration = (
-        other_data.Calibration(args.apcer) if args.calibrate or args.apcer is not None else None
-    )
-    own_folder = own_config and own_config.parent
-    folder = storage.locate(args.workdir) if args.workdir else own_folder
-    if folder and folder == own_folder and not (calibration or args.detector):
-        results = publishing.publish_run(
-            folder, building.build(building.DataSettings(**settings["data"]))
-        )
-    elif folder and args.workdir:
-        data = (
-            settings["data"]["detector"]
-            if any("data.detector" in flag for flag in args.overrides)
-            else None
-        )
-        model, dataset, results = other_data.evaluate(
-            args.model, settings, folder, args.detector or data, calibration
-        )
-        publishing.publish(folder, model, dataset, results)
-    else:
-        raise InputError("Say where the results go, with --workdir=DIR.")
-    by_pose = scores_page.rejections_by_pose(
-        list(results.scores.values())[-1], results.metrics["threshold"]
-    )
+    # The model's own detector stands unless a flag, of either spelling, names another.
+    if any(flag.startswith("--config.data.detector=") for flag in args.overrides):
+        args.detector = args.detector or settings["data"]["detector"]
+    calibration = Calibration(args.apcer) if args.calibrate or args.apcer is not None else None
+    results = publishing.evaluate(args.model, settings, args.workdir, args.detector, calibration)
+    *_, last = results.scores.values()
+    by_pose = scores_page.rejections_by_pose(last, results.metrics["threshold"])
     _print_metrics(results.metrics, also=by_pose[:1])
 
 
@@ -91,10 +71,9 @@ def metrics(args: Namespace) -> None:
         folder = storage.locate(args.report)
         if (folder / run_folder.METRICS).exists():
             raise InputError(f"{folder} has a report of its own. Choose another --report folder.")
-        scores_page(" and ".join(files.values()), scores, results, []).write(
-            folder / run_folder.REPORT, folder / "figures"
-        )
-        print(f"Wrote {folder / run_folder.REPORT}", file=sys.stderr)
+        page = scores_page(" and ".join(files.values()), scores, results, [])
+        page.write(folder / run_folder.REPORT, folder / "figures")
+        log.info(f"Wrote {folder / run_folder.REPORT}")
     if args.json:
         print(json.dumps(results, indent=2))
     else:
@@ -110,25 +89,19 @@ def compare(args: Namespace) -> None:
 def sweep(args: Namespace) -> None:
     require_extra("sweep", "optuna")
     settings = config.load(args.config, args.overrides)
-    from maskpad_jax.training import hosts, sweep
+    from maskpad_jax.training import cluster, sweep
 
-    hosts.join(None)
-    print(
-        sweep.sweep(
-            settings, args.workdir or f"runs/{config.name_of(args.config)}-sweep", args.trials
-        )
-    )
+    cluster.join(None)
+    workdir = args.workdir or f"{_default_folder(args.config)}-sweep"
+    print(sweep.sweep(settings, workdir, args.trials))
 
 
 def convert(args: Namespace) -> None:
+    settings = config.load(args.config or "dual", args.overrides)
     from maskpad_jax.interop import conversion
 
-    settings = config.load(args.config or "dual", args.overrides)
-    print(
-        conversion.convert(
-            args.source, args.target, settings, bool(args.config or args.overrides), args.verify
-        )
-    )
+    config_given = bool(args.config or args.overrides)
+    print(conversion.convert(args.source, args.target, settings, config_given, args.verify))
 
 
 def crosscheck(args: Namespace) -> int:
@@ -136,17 +109,13 @@ def crosscheck(args: Namespace) -> int:
     settings = config.load(args.config or "dual", args.overrides)
     from maskpad_jax.interop import crosscheck
 
-    checks = []
+    failures = []
     for check in crosscheck.run(args.model, settings, args.steps):
         print(check.table(), end="\n\n", flush=True)
-        checks.append(check)
-    failed = next((check for check in checks if check.first_failure), None)
-    print(
-        f"DISAGREES, first at {failed.first_failure}, in {failed.title}."
-        if failed
-        else "Everything agrees."
-    )
-    return int(bool(failed))
+        if check.first_failure:
+            failures.append(f"DISAGREES, first at {check.first_failure}, in {check.title}.")
+    print(failures[0] if failures else "Everything agrees.")
+    return int(bool(failures))
 
 
 def identify(args: Namespace) -> None:
@@ -155,10 +124,15 @@ def identify(args: Namespace) -> None:
     settings = config.load(source, args.overrides)
     from maskpad_jax.recognition import study
 
-    print(study.identify(settings, args.workdir or f"runs/{config.name_of(source)}", args.embedder))
+    print(study.identify(settings, args.workdir or _default_folder(source), args.embedder))
+
+
+def _default_folder(config_name: str) -> str:
+    return f"runs/{pathlib.Path(config_name).stem}"
 
 
 def _print_metrics(results: dict[str, Any], brief: bool = False, also: Any = ()) -> None:
+    from maskpad_jax.files.grids import as_text
     from maskpad_jax.metrics import display
 
-    print(display.as_text([*display.grids(results, brief), *also], results["notes"]))
+    print(as_text([*display.grids(results, brief), *also], results["notes"]))

@@ -12,21 +12,19 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from maskpad_jax.configs import dual
-from maskpad_jax.files import run_folder, storage
+from maskpad_jax.files import storage
 from maskpad_jax.files.errors import InputError
+from maskpad_jax.files.settings import flattened
 
 _BUILT_IN = pathlib.Path(dual.__file__).parent
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-
-
-def name_of(config: str) -> str:
-    return pathlib.Path(config).stem
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list like a,b"}
 
 
 def load(config: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """A built-in config, a Python file with `get_config()`, or a run's `config.json`."""
     settings = dual.get_config()
-    for key, value in run_folder.flattened(_read(config)).items():
+    for key, value in flattened(_read(config)).items():
         _assign(settings, key, value, config)
     for flag in overrides:
         key, _, text = flag.removeprefix("--config.").partition("=")
@@ -40,11 +38,8 @@ def load(config: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
 
 def _read(config: str) -> dict[str, Any]:
     if config.endswith(".json") and storage.locate(config).exists():
-        return {
-            k: v
-            for k, v in storage.read_json(config).items()
-            if k not in ("dataset", "environment")
-        }
+        record = storage.read_json(config)
+        return {key: record[key] for key in record if key not in ("dataset", "environment")}
     # `configs/dual.py` also works outside a checkout.
     built_in = _BUILT_IN / f"{config.removeprefix('configs/').removesuffix('.py')}.py"
     file = config if os.path.isfile(config) else str(built_in)
@@ -64,7 +59,7 @@ def _read(config: str) -> dict[str, Any]:
 
 
 def _assign(settings: ConfigDict, key: str, value: Any, source: str) -> None:
-    keys = list(run_folder.flattened(settings.to_dict()))
+    keys = list(flattened(settings.to_dict()))
     if key not in keys:
         close = difflib.get_close_matches(key, keys, 1, 0.5)
         hint = f"Did you mean {close[0]}?" if close else "docs/configuration.md lists them."
@@ -75,14 +70,8 @@ def _assign(settings: ConfigDict, key: str, value: Any, source: str) -> None:
     try:
         section[name] = _parse(value, kind, section[name]) if isinstance(value, str) else value
     except (KeyError, TypeError, ValueError):
-        expected = {
-            bool: "true or false",
-            int: "a whole number",
-            float: "a number",
-            tuple: "a list such as a,b",
-        }
         raise InputError(
-            f"{source}: {key} takes {expected.get(kind, 'text')}, not {value!r}."
+            f"{source}: {key} takes {_KINDS.get(kind, 'text')}, not {value!r}."
         ) from None
 
 

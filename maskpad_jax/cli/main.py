@@ -1,6 +1,7 @@
 """The entry point. It imports nothing heavy, so that `--help` is quick."""
 
-import importlib
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -8,13 +9,17 @@ from collections.abc import Sequence
 from maskpad_jax.cli import arguments, process
 from maskpad_jax.files.errors import InputError, RunError, Stopped
 
+_MISTAKES = InputError, FileNotFoundError, FileExistsError, NotADirectoryError, PermissionError
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status: 2 for a user's mistake, 1 for a failure."""
     args = arguments.parse(sys.argv[1:] if argv is None else argv)
     process.configure()
     try:
-        return getattr(importlib.import_module("maskpad_jax.cli.commands"), args.command)(args) or 0
+        from maskpad_jax.cli import commands
+
+        return getattr(commands, args.command)(args) or 0
     except Stopped as stop:
         return stop.exit_status
     except KeyboardInterrupt:
@@ -24,14 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except (InputError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        is_mistake = (
-            InputError | FileNotFoundError | FileExistsError | NotADirectoryError | PermissionError
-        )
-        return 2 if isinstance(error, is_mistake) else 1
+        return 2 if isinstance(error, _MISTAKES) else 1
 
 
 def run(*command: str) -> None:
     """`main` as a whole process, on its command line after `command`."""
     process.use_huge_pages()
+    atexit.register(gc.freeze)  # Searching JAX for garbage on the way out takes 0.4 s.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(main([*command, *sys.argv[1:]]))

@@ -5,11 +5,11 @@ import pathlib
 from argparse import Namespace
 
 from maskpad_jax.faces.geometry import Box
-from maskpad_jax.files import pictures, storage, tables
+from maskpad_jax.files import finding, pictures, storage, tables
 from maskpad_jax.files.errors import InputError, require_range
 from maskpad_jax.files.jobs import log
 from maskpad_jax.files.labels import UNREADABLE
-from maskpad_jax.inference.predictor import Examined, Prediction, Predictor
+from maskpad_jax.inference.predictor import Frame, Prediction, Predictor
 from maskpad_jax.report import annotation
 from maskpad_jax.report.gradcam import Explainer
 
@@ -22,25 +22,23 @@ def predict(args: Namespace) -> int:
     explainer = Explainer(predictor.model) if args.explain else None
     print(tables.format_rows([["path", "frame", "score", "decision", *Box._fields]]), end="")
     status = 0
-    for number, (examined, predictions) in enumerate(
-        predictor.examine(args.inputs, args.all_faces, args.frames), 1
-    ):
+    results = predictor.examine(args.inputs, args.all_faces, args.frames)
+    for number, (examined, predictions) in enumerate(results, 1):
         print(tables.format_rows(map(_row, predictions)), end="", flush=True)
+        name = _name(number, examined.frame)
         if (first := predictions[0]).decision == UNREADABLE:
             log.warning(f"{first.path} is unreadable: {first.problem}")
             status = 1
         elif args.annotate:
-            _save(annotation.annotated(examined), args.annotate, number, examined, "boxes")
+            _save(annotation.annotated(examined), args.annotate, f"{name}-boxes.jpg")
         if explainer and examined.crops:
-            _save(
-                annotation.explained(examined, explainer), args.explain, number, examined, "gradcam"
-            )
+            _save(annotation.explained(examined, explainer), args.explain, f"{name}-gradcam.jpg")
     return status
 
 
 def _check_folders(inputs: list[str], outputs: list[str]) -> None:
     for folder in filter(os.path.isdir, inputs):
-        if not any(pictures.find_media(folder)):
+        if not any(finding.find_media(folder)):
             raise InputError(f"There are no pictures or videos in {folder}.")
         for output in outputs:
             if pathlib.Path(output).resolve().is_relative_to(pathlib.Path(folder).resolve()):
@@ -55,14 +53,11 @@ def _row(prediction: Prediction) -> list[object]:
     return [prediction.path, prediction.frame, prediction.score, prediction.decision, *box]
 
 
-def _save(
-    picture: pictures.Picture, folder: str, number: int, examined: Examined, kind: str
-) -> None:
+def _name(number: int, frame: Frame) -> str:
     """Numbered, because two inputs may share a name."""
-    frame = examined.frame
-    name = pathlib.Path(frame.path).stem[:60] + (
-        "" if frame.number is None else f"-frame{frame.number}"
-    )
-    storage.write_whole(
-        os.path.join(folder, f"{number:05}-{name}-{kind}.jpg"), pictures.encode(picture, ".jpg")
-    )
+    name = f"{number:05}-{pathlib.Path(frame.path).stem[:60]}"
+    return name if frame.number is None else f"{name}-frame{frame.number}"
+
+
+def _save(picture: pictures.Picture, folder: str, name: str) -> None:
+    storage.write_whole(os.path.join(folder, name), pictures.encode(picture, ".jpg"))

@@ -118,9 +118,8 @@ class Augment:
             require_range(f"augment.{name}", probability, 0, 1)
 
     def __call__(self, x: Picture, rng: Generator) -> Picture:
-        for (name, function), draw in zip(
-            AUGMENTATIONS.items(), rng.random(len(AUGMENTATIONS)), strict=True
-        ):
+        draws = rng.random(len(AUGMENTATIONS))
+        for (name, function), draw in zip(AUGMENTATIONS.items(), draws, strict=True):
             if draw < self.probabilities[name]:
                 x = function(x, rng)
         return x

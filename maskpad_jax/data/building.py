@@ -122,8 +122,7 @@ def _only_one_built(builder_class: type[PictureBuilder], prefix: str, split: str
     if not built:
         raise InputError(
             f"data.root is not set, and no {builder_class.name} dataset is built for these "
-            "settings "
-            f"in {data_dir()}. {builder_class.HOW_TO_GET}"
+            f"settings in {data_dir()}. {builder_class.HOW_TO_GET}"
         )
     if len(built) > 1:
         raise InputError(

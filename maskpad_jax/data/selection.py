@@ -9,8 +9,8 @@ from maskpad_jax.data import building
 from maskpad_jax.data.records import Dataset, Split
 from maskpad_jax.files import labels
 from maskpad_jax.files.errors import InputError, some
+from maskpad_jax.files.grids import Grid
 from maskpad_jax.files.jobs import log
-from maskpad_jax.metrics.display import Grid
 
 MAX_DROPPED_SHARE = 0.2
 

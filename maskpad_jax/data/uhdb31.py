@@ -3,7 +3,6 @@
 import pathlib
 
 from maskpad_jax.files.errors import InputError, require_choice
-from tfds_builders.base import digest, stamp
 from tfds_builders.uhdb31 import Uhdb31, resolutions_for
 from tfds_builders.uhdb31_catalogue import (
     CENTRE,
@@ -25,10 +24,8 @@ __all__ = [
     "Catalogue",
     "Shot",
     "View",
-    "digest",
     "open_catalogue",
     "pitch_of",
-    "stamp",
     "yaw_of",
 ]
 

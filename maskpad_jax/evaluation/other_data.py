@@ -30,10 +30,7 @@ def evaluate(
 ) -> tuple[Model, Dataset, Results]:
     """Writes the scores and metrics to `folder`, and with `calibration` a new model file too."""
     model = Model.load(source)
-    if (folder / run_folder.CONFIG).exists():
-        raise InputError(
-            f"{folder} is a run folder, whose results this would replace. Choose another --workdir."
-        )
+    run_folder.refuse_a_run(folder)
     if calibration and (folder / run_folder.MODEL).exists():
         raise InputError(f"{folder} already holds a model file. Choose another --workdir.")
     if calibration:
@@ -71,6 +68,6 @@ def evaluate(
 
 def _was_trained_on(source: storage.PathLike, settings: building.DataSettings) -> bool:
     record = run_folder.config_of(source)
-    return bool(
-        record and settings.root and storage.read_json(record)["data"]["root"] == settings.root
-    )
+    if not (record and settings.root):
+        return False
+    return storage.read_json(record)["data"]["root"] == settings.root

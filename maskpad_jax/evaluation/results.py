@@ -23,11 +23,7 @@ class Results:
 
     @classmethod
     def measure(
-        cls,
-        model: Model,
-        compute: Compute,
-        dataset: Dataset,
-        apcer: float | None = None,
+        cls, model: Model, compute: Compute, dataset: Dataset, apcer: float | None = None
     ) -> "Results":
         """Scores dev and test at the model's threshold or, if it has none, at dev's."""
         scorer = Scorer(model.architecture, model.weights, compute, devices.data_mesh())

@@ -37,5 +37,5 @@ def score_split(
                 f"The model gives scores that are not finite on the {split.name} split."
             )
         variants[name] = np.where(split.status == UNREADABLE, 0, scores).astype(np.float64)
-    score = variants[score_name(scorer.architecture.heads[-1], kind)]
+    score = variants[score_name(scorer.architecture.deciding_head, kind)]
     return ScoreTable(split.path, split.label, score, split.status, split.fields, variants)

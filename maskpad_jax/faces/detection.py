@@ -49,10 +49,12 @@ def kind_of(detector: str) -> str:
 
 
 def open_detector(detector: str) -> Detector:
-    kind = kind_of(detector)
-    return (
-        YuNet() if kind == "yunet" else ListedBoxes(detector) if kind == "boxes" else whole_picture
-    )
+    match kind_of(detector):
+        case "yunet":
+            return YuNet()
+        case "boxes":
+            return ListedBoxes(detector)
+    return whole_picture
 
 
 def _main_first(faces: list[Face]) -> list[Face]:

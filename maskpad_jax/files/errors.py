@@ -38,12 +38,14 @@ def require_range(name: str, value: float, low: float, high: float = float("inf"
         raise InputError(f"{name} is {value}; it must be {bounds}.")
 
 
+def install_command(extra: str) -> str:
+    """pip adds the extra to the copy that is installed, be it from a checkout, git or a wheel."""
+    return f'pip install "maskpad-jax[{extra}]"'
+
+
 def require_extra(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if not importlib.util.find_spec(module)]:
-        raise InputError(
-            f"This needs {' and '.join(missing)}. "
-            f'In your checkout of maskpad-jax, run: pip install ".[{extra}]"'
-        )
+        raise InputError(f"This needs {' and '.join(missing)}. Run: {install_command(extra)}")
 
 
 def some(names: Sequence[object], limit: int = 5) -> str:

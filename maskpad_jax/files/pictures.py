@@ -1,9 +1,8 @@
-"""Finding and decoding pictures. Everywhere in this project a picture is upright RGB uint8."""
+"""Decoding and encoding pictures. Everywhere in this project a picture is upright RGB uint8."""
 
 import io
 import os
 import pathlib
-from collections.abc import Container, Iterator
 
 import cv2
 import numpy as np
@@ -11,64 +10,19 @@ from jaxtyping import UInt8
 from PIL import Image
 
 from maskpad_jax.files.errors import UnreadableError
+from maskpad_jax.files.finding import UNSUPPORTED_SUFFIXES
 
 Picture = UInt8[np.ndarray, "height width 3"]
 
 MAX_PIXELS = 250_000_000
 MAX_FILE_BYTES = 2_000_000_000
-VIDEO_SUFFIXES = {".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv"}
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-SUFFIXES = {
-    ".bmp",
-    ".gif",
-    ".jfif",
-    ".jpe",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-}
-# Pictures that we cannot decode. They are found all the same, so that they are reported.
-_UNSUPPORTED = {".arw", ".avif", ".cr2", ".cr3", ".dng", ".heic", ".heif", ".jxl", ".nef"}
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
-
-
-def is_hidden(name: str) -> bool:
-    """Whether a file or folder is one that an operating system or an archiver left behind."""
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
-
-
-def is_video(path: str | os.PathLike[str]) -> bool:
-    return os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES
-
-
-def find_media(folder: str | os.PathLike[str]) -> Iterator[str]:
-    """The pictures and videos under a folder."""
-    return find_files(folder, SUFFIXES | VIDEO_SUFFIXES | _UNSUPPORTED)
-
-
-def find_files(
-    folder: str | os.PathLike[str], suffixes: Container[str], _above: tuple[str, ...] = ()
-) -> Iterator[str]:
-    """In name order, whatever the suffix's case. Links are followed, but not in a circle."""
-    if (real := os.path.realpath(folder)) in _above:
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if is_hidden(entry.name):
-            continue
-        if entry.is_dir():
-            yield from find_files(entry.path, suffixes, (*_above, real))
-        elif os.path.splitext(entry.name)[1].lower() in suffixes:
-            yield entry.path
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     file = pathlib.Path(path)
-    if file.suffix.lower() in _UNSUPPORTED:
+    if file.suffix.lower() in UNSUPPORTED_SUFFIXES:
         raise _unsupported(file.suffix[1:].upper())
     try:
         if file.stat().st_size > MAX_FILE_BYTES:

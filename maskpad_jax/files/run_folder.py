@@ -1,11 +1,9 @@
 """The files in a run folder."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from etils import epath
 
 from maskpad_jax.files import storage
+from maskpad_jax.files.errors import InputError
 
 CHECKPOINTS = "checkpoints"
 CONFIG = "config.json"
@@ -26,10 +24,9 @@ def config_of(model: storage.PathLike) -> epath.Path | None:
     return file if file.parent.is_dir() and file.exists() else None
 
 
-def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """A config's values under keys such as `train.epochs`."""
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        is_section = isinstance(value, Mapping)
-        flat |= flattened(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
-    return flat
+def refuse_a_run(folder: epath.Path) -> None:
+    """For a command whose results have the same names as a run's."""
+    if (folder / CONFIG).exists():
+        raise InputError(
+            f"{folder} is a run folder, whose results this would replace. Choose another --workdir."
+        )

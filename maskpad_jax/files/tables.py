@@ -80,9 +80,8 @@ def read_table(path: storage.PathLike, required: Sequence[str]) -> Table:
                     -1, f"{len(cells)} cells under {len(names)} columns. "
                     f"Put quotes around a cell that holds {delimiter!r}.",
                 )  # fmt: skip
-            for column, cell in zip(
-                columns, itertools.chain(cells, itertools.repeat("")), strict=False
-            ):
+            cells += [""] * (len(names) - len(cells))
+            for column, cell in zip(columns, cells, strict=False):
                 is_guarded = cell[:1] == "'" and _FORMULA.match(cell)
                 column.append(cell[1:] if is_guarded else cell.strip())
     except csv.Error as error:

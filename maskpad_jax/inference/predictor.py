@@ -12,7 +12,7 @@ import numpy as np
 from maskpad_jax.faces import detection
 from maskpad_jax.faces.crops import Crop
 from maskpad_jax.faces.geometry import Box
-from maskpad_jax.files import jobs, pictures, storage, videos
+from maskpad_jax.files import finding, jobs, pictures, storage, videos
 from maskpad_jax.files.errors import InputError, UnreadableError
 from maskpad_jax.files.labels import ATTACK, LIVE, NO_FACE, UNREADABLE
 from maskpad_jax.files.pictures import Picture
@@ -51,7 +51,7 @@ class Frame(NamedTuple):
             return self.source
         if isinstance(self.source, bytes):
             return pictures.decode(self.source)
-        if pictures.is_video(self.path):
+        if finding.is_video(self.path):
             return videos.read_frame(self.path, self.number or 0)
         return pictures.read_picture(self.path)
 
@@ -72,7 +72,7 @@ class Predictor:
         self._detect = detection.open_detector(model.preprocessing.choose_detector(detector))
         mesh = devices.lone_mesh()
         self._scorer = Scorer(model.architecture, model.weights, compute or Compute.choose(), mesh)
-        self._score_name = score_name(model.architecture.heads[-1], model.score)
+        self._score_name = score_name(model.architecture.deciding_head, model.score)
 
     @classmethod
     def load(cls, model: storage.PathLike, detector: str | None = None) -> "Predictor":
@@ -124,26 +124,21 @@ class Predictor:
                 frame.load(), self._detect, frame.path, every_face=all_faces
             )
         except UnreadableError as error:
-            return Examined(
-                frame,
-                [],
-                [Prediction(frame.path, frame.number, None, UNREADABLE, None, str(error))],
-            )
+            row = Prediction(frame.path, frame.number, None, UNREADABLE, problem=str(error))
+            return Examined(frame, [], [row])
         if not crops[0].face:
             return Examined(frame, [], [Prediction(frame.path, frame.number, None, NO_FACE)])
         return Examined(frame, crops, [])
 
     def _decide(self, batch: list[Examined]) -> list[Examined]:
         faces = [(examined, crop) for examined in batch for crop in examined.crops]
-        if faces:
-            scores = self._scorer.score(np.stack([crop.pixels for _, crop in faces])).scores
-            for ((frame, _, predictions), crop), score in zip(
-                faces, scores[self._score_name].tolist(), strict=True
-            ):
-                box = crop.face.box if crop.face else None
-                predictions.append(
-                    Prediction(frame.path, frame.number, score, self._decision(score), box)
-                )
+        if not faces:
+            return batch
+        scored = self._scorer.score(np.stack([crop.pixels for _, crop in faces]))
+        scores = scored.scores[self._score_name].tolist()
+        for ((frame, _, rows), crop), score in zip(faces, scores, strict=True):
+            box = crop.face.box if crop.face else None
+            rows.append(Prediction(frame.path, frame.number, score, self._decision(score), box))
         return batch
 
     def _decision(self, score: float) -> str:
@@ -157,9 +152,8 @@ class Predictor:
             return Prediction(path, None, None, UNREADABLE, None, problems[0])
         if not scores:
             return Prediction(path, None, None, NO_FACE)
-        return Prediction(
-            path, None, statistics.fmean(scores), self._decision(statistics.fmean(scores))
-        )
+        score = statistics.fmean(scores)
+        return Prediction(path, None, score, self._decision(score))
 
 
 def _is_one(images: Any) -> bool:
@@ -173,15 +167,14 @@ def _is_one(images: Any) -> bool:
 def _frames(images: Any, per_video: int) -> Iterator[Frame]:
     if not _is_one(images):
         is_folder = isinstance(images, str | os.PathLike)
-        for image in pictures.find_media(images) if is_folder else images:
+        for image in finding.find_media(images) if is_folder else images:
             yield from _frames(image, per_video)
     elif isinstance(images, bytes):
         yield Frame(images, "")
     elif isinstance(images, np.ndarray):
         if images.dtype != np.uint8 or images.shape[2:] != (3,) or not images.size:
             raise InputError(
-                "An array must be RGB uint8, from 0 to 255, shaped (height, width, 3). This one "
-                "is "
+                "An array must be RGB uint8, from 0 to 255, shaped (height, width, 3). This one is "
                 f"{images.dtype}, shaped {images.shape}."
             )
         yield Frame(np.ascontiguousarray(images), "")
@@ -189,7 +182,7 @@ def _frames(images: Any, per_video: int) -> Iterator[Frame]:
         raise InputError(
             f"Give a path, bytes or an RGB uint8 array, not a {type(images).__name__}."
         )
-    elif not pictures.is_video(path := os.fspath(images)):
+    elif not finding.is_video(path := os.fspath(images)):
         yield Frame(path, path)
     else:
         try:

@@ -122,9 +122,8 @@ class Scorer:
         """Scores any number of crops on this host, with one compilation for each power of two."""
         parts, start = [], 0
         while (left := len(crops) - start) > 0:
-            size = min(
-                self.batch_size, self.mesh.size << max(0, (left // self.mesh.size).bit_length() - 1)
-            )
+            per_device = 1 << max(0, (left // self.mesh.size).bit_length() - 1)
+            size = min(self.batch_size, per_device * self.mesh.size)
             padding = [(0, max(0, size - left))] + [(0, 0)] * 3
             parts.append(self(np.pad(crops[start : start + size], padding)))
             start += size

@@ -89,9 +89,8 @@ def foreign_model(found: Tensors, config: Mapping[str, Any]) -> tuple[Model, lis
     preprocessing = Preprocessing(
         data["image_size"], detection.kind_of(data["detector"]), data["crop_scale"]
     )
-    return Model(
-        architecture, weights, preprocessing, config["model"]["score"], verified=False
-    ), order
+    model = Model(architecture, weights, preprocessing, config["model"]["score"], verified=False)
+    return model, order
 
 
 def _match(found: Tensors, architecture: Architecture) -> Weights:

@@ -1,22 +1,25 @@
 """Converting a model between formats, which are told by their file extensions."""
 
 import dataclasses
-import io
-import zipfile
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
-from maskpad_jax.files import storage
+from maskpad_jax.files import arrays, storage
 from maskpad_jax.files.errors import InputError, require_extra
 from maskpad_jax.files.jobs import log
+from maskpad_jax.files.settings import assignment
 from maskpad_jax.model.kernels import Compute
 from maskpad_jax.model.model_file import Model
 from maskpad_jax.model.network import DualStream
 
 _TORCH = (".pt", ".pth", ".ckpt")
+_NOT_IN_SHAPES = (
+    "theta", "streams", "input_mean", "input_std",
+    "channel_order", "celu_alpha", "norm_epsilon", "logit_scale",
+)  # fmt: skip
 VERIFY_TOLERANCE = 1e-3  # of the largest logit; it allows for PyTorch's TF32 on a GPU
 _HOW_TO_VERIFY = """\
 To verify it, run these lines on some RGB uint8 face crops, shaped (N, size, size, 3), with your
@@ -75,23 +78,15 @@ def _read(source: str, config: Mapping[str, Any], config_given: bool) -> tuple[M
 
 
 def _verify(model: Model, order: list[int], path: str) -> None:
-    try:
-        saved = np.load(io.BytesIO(storage.locate(path).read_bytes()))
-        inputs, expected = saved["inputs"], saved["logits"]
-    except (ValueError, KeyError, IndexError, EOFError, zipfile.BadZipFile):
-        raise InputError(
-            f"{path} needs the arrays `inputs` and `logits`.\n{_HOW_TO_VERIFY}"
-        ) from None
+    inputs, expected = arrays.read(path, "inputs", "logits", advice=_HOW_TO_VERIFY)
     arch = model.architecture
     if inputs.ndim == 4 and inputs.shape[1] == 3 and inputs.dtype.kind == "f":
         log.warning(
             "These inputs are scaled already, so the input scaling and channel order are not "
             "verified."
         )
-        inputs = (inputs.transpose(0, 2, 3, 1) * arch.input_std + arch.input_mean).astype(
-            np.float32
-        )
-        inputs = inputs[..., ::-1] if arch.channel_order == "bgr" else inputs
+        pixels = inputs.transpose(0, 2, 3, 1) * arch.input_std + arch.input_mean
+        inputs = (pixels[..., ::-1] if arch.channel_order == "bgr" else pixels).astype(np.float32)
     elif inputs.dtype != np.uint8 or inputs.shape[3:] != (3,):
         raise InputError(
             f"The inputs in {path} are {inputs.dtype} {inputs.shape}.\n{_HOW_TO_VERIFY}"
@@ -106,7 +101,7 @@ def _verify(model: Model, order: list[int], path: str) -> None:
             f"{model.preprocessing.image_size}."
         )
     network = DualStream(arch, Compute(), model.weights)
-    logits_of = jax.jit(lambda network, x: network(x).logits[arch.heads[-1]])
+    logits_of = jax.jit(lambda network, x: network(x).logits[arch.deciding_head])
     logits = np.concatenate([logits_of(network, x[None]) for x in inputs])
     error = np.abs(logits - expected[:, order]).max() / np.abs(expected).max()
     if not error <= VERIFY_TOLERANCE:
@@ -121,26 +116,13 @@ def _verify(model: Model, order: list[int], path: str) -> None:
 def _settings(model: Model, order: list[int]) -> str:
     """What a checkpoint's shapes cannot tell, as the flags that set it."""
     arch = model.architecture
-    names = (
-        "theta",
-        "streams",
-        "input_mean",
-        "input_std",
-        "channel_order",
-        "celu_alpha",
-        "norm_epsilon",
-        "logit_scale",
-    )
-    settings = {f"model.{name}": getattr(arch, name) for name in names} | {
+    settings = {f"model.{name}": getattr(arch, name) for name in _NOT_IN_SHAPES} | {
         "convert.classes": tuple(arch.classes[order.index(place)] for place in range(len(order))),
         "model.score": model.score,
         "data.image_size": model.preprocessing.image_size,
         "data.crop_scale": model.preprocessing.crop_scale,
     }
-    return "\n".join(
-        f"  --config.{key}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
-        for key, value in settings.items()
-    )
+    return "\n".join(f"  --config.{assignment(*setting)}" for setting in settings.items())
 
 
 def _describe(model: Model, order: list[int], target: str) -> str:

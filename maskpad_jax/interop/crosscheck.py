@@ -9,10 +9,10 @@ import numpy as np
 
 from maskpad_jax.files import pictures
 from maskpad_jax.files.errors import require_range
+from maskpad_jax.files.grids import Grid
 from maskpad_jax.files.jobs import log
 from maskpad_jax.interop import traces
 from maskpad_jax.interop.traces import GRADIENT, Batches, Trace
-from maskpad_jax.metrics.display import Grid
 from maskpad_jax.model.architecture import Architecture
 from maskpad_jax.model.kernels import Compute
 from maskpad_jax.model.model_file import Model
@@ -56,11 +56,9 @@ class Check:
         rows = []
         for key, value in ours.items():
             theirs = relative_error(pytorchs[key], exact[key]) if pytorchs else None
-            tolerance = (
-                max(for_gradients, TIMES_PYTORCHS_ERROR * (theirs or 0))
-                if key[0] == GRADIENT
-                else for_values
-            )
+            tolerance = for_values
+            if key[0] == GRADIENT:
+                tolerance = max(for_gradients, TIMES_PYTORCHS_ERROR * (theirs or 0))
             rows.append(Row(*key, relative_error(value, exact[key]), theirs, tolerance))
         return cls(title, rows, f"{rule}.")
 
@@ -127,13 +125,9 @@ def run(source: str | None, config: Mapping[str, Any], steps: int) -> Iterator[C
     small = min(size, FLOAT64_SIZE)
     batches = random_batches(steps, 4, small, len(arch.classes))
     exact = traces.torch_trace(arch, weights, "float64", batches, steps)
+    ours = traces.jax_trace(arch, weights, Compute("lax", "float64"), batches, steps)
     title = f"float64, lax convolutions, {small} px, {steps} Adam steps"
-    yield Check.of(
-        title,
-        "float64",
-        traces.jax_trace(arch, weights, Compute("lax", "float64"), batches, steps),
-        exact,
-    )
+    yield Check.of(title, "float64", ours, exact)
     if compute.conv != "lax":  # In float64 its gradient has no rounding to hide behind.
         ours = traces.jax_trace(arch, weights, Compute(compute.conv, "float64"), batches, 0)
         yield Check.of(f"float64, {compute.conv} convolutions, {small} px", "float64", ours, exact)

@@ -69,23 +69,18 @@ def _emitter(block: Any) -> Any:
 def build(model: Model) -> onnx.ModelProto:
     arch, graph = model.architecture, _Graph()
     network = DualStream(arch, Compute(), model.weights)
-    x = graph.add(
-        "Transpose",
-        graph.add("Cast", _Value(graph, "crops"), to=TensorProto.FLOAT),
-        perm=[0, 3, 1, 2],
-    )
+    x = graph.add("Cast", _Value(graph, "crops"), to=TensorProto.FLOAT)
+    x = graph.add("Transpose", x, perm=[0, 3, 1, 2])
     if arch.channel_order == "bgr":
         x = graph.add("Gather", x, [2, 1, 0], axis=1)
-    mean, std = (
-        np.reshape(v, (1, 3, 1, 1)).astype(float) for v in (arch.input_mean, arch.input_std)
-    )
+    mean, std = np.array([arch.input_mean, arch.input_std], float).reshape(2, 1, 3, 1, 1)
     x = graph.add("Div", graph.add("Sub", x, mean), std)
     pooled = []
     for name in arch.streams:
         stream = network.streams[name]
         stream.replace_blocks(_emitter)
         pooled.append(graph.add("Flatten", graph.add("GlobalMaxPool", stream(x)[0])))  # type: ignore[arg-type]
-    head = model.weights[f"heads.{arch.heads[-1]}"] * arch.logit_scale
+    head = model.weights[f"heads.{arch.deciding_head}"] * arch.logit_scale
     logits = graph.add("MatMul", graph.add("Concat", *pooled, axis=1), head, name="logits")
     is_live = np.eye(len(arch.classes), 1)
     if model.score == "probability":
@@ -114,14 +109,12 @@ def build(model: Model) -> onnx.ModelProto:
 
 def _metadata(model: Model) -> dict[str, str]:
     crop = model.preprocessing
-    region = (
-        "the whole picture"
-        if crop.detector == "none"
-        else (
+    region = "the whole picture"
+    if crop.detector != "none":
+        region = (
             f"the face's box, enlarged {crop.crop_scale:g} times about its centre and clipped to "
             "the picture"
         )
-    )
     return {
         **({} if model.threshold is None else {"threshold": repr(model.threshold)}),
         **{name: str(value) for name, value in dataclasses.asdict(crop).items()},
@@ -137,17 +130,14 @@ def write(model: Model, path: storage.PathLike) -> None:
     """Writes the export, once ONNX Runtime has been seen to agree with JAX on it."""
     proto = build(model)
     onnx.checker.check_model(proto, full_check=True)
-    content, size, head = (
-        proto.SerializeToString(),
-        model.preprocessing.image_size,
-        model.architecture.heads[-1],
-    )
+    content, size = proto.SerializeToString(), model.preprocessing.image_size
     crops = np.random.default_rng(0).integers(0, 256, (2, size, size, 3), np.uint8)
-    score, logits = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(
-        None, {"crops": crops}
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    score, logits = session.run(None, {"crops": crops})
+    expected = Scorer(model.architecture, model.weights, Compute(), devices.lone_mesh()).score(
+        crops
     )
-    mesh = devices.lone_mesh()
-    expected = Scorer(model.architecture, model.weights, Compute(), mesh).score(crops)
+    head = model.architecture.deciding_head
     error = max(
         np.abs(score - expected.scores[score_name(head, model.score)]).max(),
         np.abs(logits - expected.logits[head]).max() / max(1, np.abs(logits).max()),

@@ -5,6 +5,8 @@ A trace runs from the input to the loss and back, so the first difference is at 
 
 import contextlib
 import dataclasses
+import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -45,7 +47,7 @@ def jax_trace(
         masked: list[Any] = [
             (crops, labels, np.ones(len(crops), bool)) for crops, labels in batches
         ]
-        loss, gradients, statistics, out = jax.jit(step.gradients)(state, masked[0])
+        loss, gradients, statistics, out = devices.jit(step.gradients, mesh)(state, masked[0])
         scored = Scorer(arch, weights, compute, mesh).score(batches[0][0])
         trace: dict = {
             (OUTPUT, f"{stream}.{block}"): out.blocks[stream][block]
@@ -60,7 +62,7 @@ def jax_trace(
         }
         trace |= {(INFERENCE, f"head.{head}"): scored.logits[head] for head in arch.heads}
         trace |= {
-            (INFERENCE, f"score.{kind}"): scored.scores[score_name(arch.heads[-1], kind)]
+            (INFERENCE, f"score.{kind}"): scored.scores[score_name(arch.deciding_head, kind)]
             for kind in SCORES
         }
         if steps:
@@ -95,7 +97,7 @@ def torch_trace(
     trace |= _named(arch, GRADIENT, tensors.from_reference(arch, gradients))
     trace |= {(INFERENCE, f"head.{head}"): z for head, z in inferred.items()}
     trace |= {
-        (INFERENCE, f"score.{kind}"): getattr(reference, kind)(inferred[arch.heads[-1]])
+        (INFERENCE, f"score.{kind}"): getattr(reference, kind)(inferred[arch.deciding_head])
         for kind in SCORES
     }
     if steps:
@@ -116,16 +118,14 @@ def torch_trace(
 @contextlib.contextmanager
 def _block_outputs(module: Any) -> Iterator[dict]:
     outputs: dict = {}
+
+    def record(name: str, _block: Any, _inputs: Any, y: torch.Tensor) -> None:
+        outputs[OUTPUT, name] = y.permute(0, 2, 3, 1)
+
     with contextlib.ExitStack() as hooks:
         for name, block in module.streams.named_modules():
             if isinstance(block, reference.Block):
-                hooks.enter_context(
-                    block.register_forward_hook(
-                        lambda _, __, y, name=name: outputs.update(
-                            {(OUTPUT, name): y.permute(0, 2, 3, 1)}
-                        )
-                    )
-                )
+                hooks.enter_context(block.register_forward_hook(functools.partial(record, name)))
         yield outputs
 
 
@@ -133,15 +133,13 @@ def _named(architecture: Architecture, quantity: str, weights: Weights) -> dict:
     """Gradients are listed from the heads backwards, as they are computed."""
     names = [name for name in tensors.torch_names(architecture) if name in weights]
     return {
-        (
-            quantity,
-            name.removeprefix("streams.")
-            .replace("blocks.", "")
-            .replace("conv.", "")
-            .replace("heads", "head"),
-        ): weights[name]
+        (quantity, _short(name)): weights[name]
         for name in (reversed(names) if quantity == GRADIENT else names)
     }
+
+
+def _short(name: str) -> str:
+    return re.sub(r"(streams|blocks|conv)\.", "", name).replace("heads", "head")
 
 
 def _as_they_act(architecture: Architecture, weights: Weights) -> Weights:

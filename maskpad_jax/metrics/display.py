@@ -1,38 +1,12 @@
-"""Metrics as tables for people. The terminal and the HTML report show the same ones."""
+"""Metrics as tables for people."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 
-from tabulate import tabulate
-
+from maskpad_jax.files.grids import Grid, percent
 from maskpad_jax.metrics.summary import APCER_TARGETS, Metrics
 
 _RATES = ("apcer", "bpcer", "acer")
 _HEADERS = ["APCER %", "BPCER %", "ACER %"]
-
-
-@dataclasses.dataclass(frozen=True)
-class Grid:
-    title: str
-    headers: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    caption: str = ""
-    label_columns: int = 1  # The columns after these hold numbers.
-
-    def __str__(self) -> str:
-        align = ["left" if i < self.label_columns else "right" for i in range(len(self.headers))]
-        table = tabulate(
-            self.rows, self.headers, disable_numparse=True, colalign=align if self.rows else None
-        )
-        return "\n".join(filter(None, [self.title, table, self.caption]))
-
-
-def percent(rate: float | None, bounds: Sequence[float] | None = None) -> str:
-    if rate is None:
-        return "-"
-    return f"{100 * rate:.2f}" + (
-        f" [{100 * bounds[0]:.1f}, {100 * bounds[1]:.1f}]" if bounds else ""
-    )
 
 
 def rate_cells(found: Metrics, names: Sequence[str] = _RATES) -> list[str]:
@@ -156,9 +130,3 @@ def grids(metrics: Metrics, brief: bool = False) -> list[Grid]:
             *breakdowns(metrics),
         ]
     return [grid for grid in found if grid.rows]
-
-
-def as_text(tables: Sequence[Grid], notes: Sequence[str]) -> str:
-    return "\n\n".join(
-        filter(None, [*map(str, tables), "\n".join(f"Note: {note}" for note in notes)])
-    )

@@ -25,9 +25,8 @@ class Curve(NamedTuple):
     def rates_at(self, threshold: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """APCER, the share of attacks accepted, and BPCER, the share of live samples rejected."""
         accepted = len(self.attacks) - np.searchsorted(self.attacks, threshold)
-        return accepted / len(self.attacks), np.searchsorted(self.lives, threshold) / len(
-            self.lives
-        )
+        rejected = np.searchsorted(self.lives, threshold)
+        return accepted / len(self.attacks), rejected / len(self.lives)
 
     @property
     def eer(self) -> float:

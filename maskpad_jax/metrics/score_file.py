@@ -23,9 +23,7 @@ class ScoreTable:
     label: np.ndarray  # `live`, an attack species, `attack`, or empty
     score: Float[np.ndarray, " rows"]
     status: np.ndarray  # `ok`, `no_face` or `unreadable`
-    fields: dict[str, np.ndarray] = dataclasses.field(
-        default_factory=dict
-    )  # `video`, `subject`, ...
+    fields: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # such as `video`
     variants: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # each head's scores
 
     def __len__(self) -> int:

@@ -59,9 +59,8 @@ def summarise(
             metrics[name]["as_deployed"] = _as_deployed(table, threshold)
             metrics[name]["by"] = _breakdowns(table, threshold)
         if name in videos:
-            metrics[name]["videos"] = {"threshold": video_threshold} | _complete(
-                videos[name], video_threshold
-            )
+            by_video = _complete(videos[name], video_threshold)
+            metrics[name]["videos"] = {"threshold": video_threshold, **by_video}
     if "dev" in metrics and "auc" in metrics["dev"] and labelled["dev"].variants:
         metrics["heads"] = _heads(labelled, apcer)
     return metrics | {"notes": list(dict.fromkeys([*notes, *_cautions(labelled, metrics)]))}
@@ -109,9 +108,8 @@ def _complete(table: ScoreTable, threshold: float) -> Metrics:
         return found
     species = list(found.get("apcer_by_species", ()))
     counted = np.stack([~is_live, is_live, *(table.label == name for name in species)], 1)
-    apcer, bpcer, *each = intervals.resampled_rates(
-        counted, table.accepted(threshold) != is_live, groups
-    ).T
+    is_wrong = table.accepted(threshold) != is_live
+    apcer, bpcer, *each = intervals.resampled_rates(counted, is_wrong, groups).T
     resamples = {"apcer": apcer, "bpcer": bpcer, "acer": (apcer + bpcer) / 2}
     bounds |= {name: intervals.interval(rate) for name, rate in resamples.items() if name in found}
     if species:

@@ -1,13 +1,18 @@
 """Everything that decides what the network computes, apart from its weights."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from maskpad_jax.files.errors import InputError, require_choice, require_range
 from maskpad_jax.files.labels import LIVE
 
 VANILLA, CDC, CONCAT = "vanilla", "cdc", "concat"
+
+
+def deciding_head(heads: Collection[str]) -> str:
+    """The head on both streams, or else the lone stream's."""
+    return CONCAT if CONCAT in heads else min(heads, default="")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,5 +58,9 @@ class Architecture:
 
     @property
     def heads(self) -> tuple[str, ...]:
-        """A head for each stream, and one on both. The last one decides."""
+        """A head for each stream, and one on both."""
         return (*self.streams, CONCAT) if len(self.streams) > 1 else self.streams
+
+    @property
+    def deciding_head(self) -> str:
+        return deciding_head(self.heads)

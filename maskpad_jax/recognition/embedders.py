@@ -2,32 +2,26 @@
 
 import dataclasses
 import hashlib
-import io
 import os
 import posixpath
-import zipfile
 
 import cv2
 import numpy as np
 import onnxruntime
 
+from maskpad_jax.data.uhdb31 import View
 from maskpad_jax.faces import pretrained
 from maskpad_jax.faces.detection import Face
 from maskpad_jax.faces.geometry import Box
-from maskpad_jax.files import pictures, storage
+from maskpad_jax.files import arrays, pictures, storage
 from maskpad_jax.files.errors import InputError, require_choice, require_range
 from maskpad_jax.files.pictures import Picture
 
 # Where SFace and ArcFace expect the eyes, nose tip and mouth corners in a 112 px crop.
-_TEMPLATE = np.array(
-    [
-        38.2946 + 51.6963j,
-        73.5318 + 51.5014j,
-        56.0252 + 71.7366j,
-        41.5493 + 92.3655j,
-        70.7299 + 92.2041j,
-    ]
-)
+_TEMPLATE = np.array([
+    38.2946 + 51.6963j, 73.5318 + 51.5014j, 56.0252 + 71.7366j,
+    41.5493 + 92.3655j, 70.7299 + 92.2041j,
+])  # fmt: skip
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,17 +65,13 @@ class OnnxEmbedder:
         if self._settings.alignment == "landmarks" and face.landmarks is not None:
             return self._run(_align(picture, face.landmarks, size))
         crop = face.box.enlarged(self._settings.crop_scale).cut(picture, Box.around(picture))
-        return (
-            self._run(pictures.resize(crop, size, size))
-            if crop.size
-            else np.full(self.length, np.nan)
-        )
+        if not crop.size:
+            return np.full(self.length, np.nan)
+        return self._run(pictures.resize(crop, size, size))
 
     def _run(self, crop: Picture) -> np.ndarray:
-        settings = self._settings
-        x = (
-            (crop[..., ::-1] if settings.channel_order == "bgr" else crop) - np.array(settings.mean)
-        ) / settings.std
+        x = crop[..., ::-1] if self._settings.channel_order == "bgr" else crop
+        x = (x - np.array(self._settings.mean)) / self._settings.std
         x = x[None] if self._input.shape[-1] == 3 else x.transpose(2, 0, 1)[None]
         return self._model.run(None, {self._input.name: x.astype(np.float32)})[0].ravel()
 
@@ -102,22 +92,22 @@ class StoredEmbeddings:
 
     def __init__(self, path: str) -> None:
         self.name = os.path.basename(path)
-        try:
-            stored = np.load(io.BytesIO(storage.locate(path).read_bytes()))
-            paths, vectors = stored["paths"].astype(str), stored["embeddings"].astype(np.float32)
-        except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
-            raise InputError(
-                f"{path} needs the arrays `paths` (strings, not objects) and `embeddings`."
-            ) from None
-        if vectors.ndim != 2 or paths.shape != vectors.shape[:1]:
+        advice = "The paths must be strings, not objects."
+        paths, vectors = arrays.read(path, "paths", "embeddings", advice=advice)
+        if vectors.ndim != 2 or vectors.dtype.kind not in "fiu" or paths.shape != vectors.shape[:1]:
             raise InputError(
                 f"{path} has paths {paths.shape} and embeddings {vectors.shape}. They must be "
-                "(N,) and (N, D)."
+                "(N,) and (N, D) numbers."
             )
-        self._vectors = {
-            posixpath.normpath(p.replace("\\", "/")): v for p, v in zip(paths, vectors, strict=True)
-        }
-        self.missing = np.full(vectors.shape[1], np.nan, np.float32)
+        names = (posixpath.normpath(name.replace("\\", "/")) for name in paths.astype(str))
+        self._vectors: dict[str, np.ndarray] = dict(
+            zip(names, vectors.astype(np.float32), strict=True)
+        )
+        self.missing: np.ndarray = np.full(vectors.shape[1], np.nan, np.float32)
 
-    def __call__(self, path: str, file: str) -> np.ndarray:
-        return self._vectors.get(posixpath.normpath(path), self._vectors.get(file, self.missing))
+    def __call__(self, view: View) -> np.ndarray:
+        """By the path that the dataset lists, or the full one. It must be of the view's size."""
+        if view.image.resolution != view.resolution:
+            return self.missing
+        by_file = self._vectors.get(view.image.file, self.missing)
+        return self._vectors.get(posixpath.normpath(view.image.path), by_file)

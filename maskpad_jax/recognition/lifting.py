@@ -117,13 +117,9 @@ class Head:
 
         def colours(points: Points3, _triangles: np.ndarray) -> np.ndarray:
             x, y = camera.project(points).T
-            found = np.stack(
-                [
-                    ndimage.map_coordinates(c, [y, x], order=1, mode="nearest")
-                    for c in picture.transpose(2, 0, 1)
-                ],
-                1,
-            )
+            planes = picture.transpose(2, 0, 1)
+            sampled = [ndimage.map_coordinates(p, [y, x], order=1, mode="nearest") for p in planes]
+            found = np.stack(sampled, 1)
             blocker, length = self.cast(camera.position, points - camera.position)
             hidden = (blocker >= 0) & (length < 0.99)
             found[hidden] = found.mean(0)

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from maskpad_jax.data import uhdb31
-from maskpad_jax.metrics.display import Grid, percent
+from maskpad_jax.files.grids import Grid, percent
+from maskpad_jax.metrics.summary import Metrics
 from maskpad_jax.recognition.protocols import PROTOCOLS
 from maskpad_jax.report.page import Page, Plot, panels, styled
 from maskpad_jax.report.poses import PoseGrid
-
-Metrics = dict[str, Any]
 
 # Table 6 of Le and Kakadiaris: rank-1 % by pitch (30, 0, -30) and yaw (-90 to 90).
 _BASELINES: dict[str, list[list[Any]]] = {
@@ -91,8 +90,8 @@ def _rank1(results: Metrics) -> Grid:
     largest = next(iter(results.values()))
     counts = ", ".join(f"{p} {largest['methods']['2D-2D'][p]['probes']:,}" for p in PROTOCOLS)
     caption = (
-        f"Gallery: {largest['gallery']}. Probes: {counts}. "
-        "Brackets are 95% bootstrap intervals over subjects."
+        f"Gallery: {largest['gallery']}. Probes: {counts}. Brackets are 95% bootstrap intervals "
+        "over subjects."
     )
     return Grid(
         "Rank-1 %",
@@ -105,17 +104,13 @@ def _rank1(results: Metrics) -> Grid:
 
 def _beside_the_paper(results: Metrics) -> Grid:
     methods = next(iter(results.values()))["methods"]
-    grids = {
-        f"this run, {method}": 100
-        * np.mean(
-            [
-                np.array(r["methods"][method]["pose"]["grid"]["rates"], float)
-                for r in results.values()
-            ],
-            0,
-        )
-        for method in methods
-    } | {name: np.array(rates, float) for name, rates in _BASELINES.items()}
+
+    def mean_over_resolutions(method: str) -> np.ndarray:
+        each = [result["methods"][method]["pose"]["grid"]["rates"] for result in results.values()]
+        return 100 * np.array(each, float).mean(0)
+
+    grids = {f"this run, {method}": mean_over_resolutions(method) for method in methods}
+    grids |= {name: np.array(rates, float) for name, rates in _BASELINES.items()}
     axes = methods["2D-2D"]["pose"]["grid"]
     rows = [
         [f"{pitch}°", name, *("-" if np.isnan(rate) else f"{rate:.1f}" for rate in grid[row])]

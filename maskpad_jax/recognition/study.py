@@ -1,6 +1,5 @@
 """`maskpad identify`: every protocol at every resolution, with each kind of gallery."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,27 +7,24 @@ import cv2
 import numpy as np
 
 from maskpad_jax.data import uhdb31
-from maskpad_jax.data.uhdb31 import Catalogue, View
+from maskpad_jax.data.uhdb31 import Catalogue, Shot, View
 from maskpad_jax.faces import detection
-from maskpad_jax.files import meshes, run_folder, storage
+from maskpad_jax.files import run_folder, storage
 from maskpad_jax.files.errors import InputError, require_choice, some
+from maskpad_jax.files.grids import Grid, as_text
 from maskpad_jax.files.jobs import log
-from maskpad_jax.metrics import display
-from maskpad_jax.recognition import pages, protocols
+from maskpad_jax.metrics.summary import Metrics
+from maskpad_jax.recognition import key_points, pages, protocols, scans
 from maskpad_jax.recognition.embedders import EmbedderSettings, OnnxEmbedder, StoredEmbeddings
-from maskpad_jax.recognition.measuring import Arrays, Measurer, five_points
+from maskpad_jax.recognition.measuring import Arrays, Measurer
 from maskpad_jax.report.poses import PoseGrid
-
-Metrics = dict[str, Any]
-Scans = dict[str, tuple[str, str]]
 
 
 def identify(config: Mapping[str, Any], workdir: storage.PathLike, embedder: str | None) -> str:
     """Writes `metrics.json` and `report.html`, and returns the main tables as text."""
     data, folder = config["data"], storage.locate(workdir)
     require_choice("For identification, data.name", data["name"], ("uhdb31",))
-    if (folder / run_folder.CONFIG).exists():
-        raise InputError(f"{folder} is a training run's folder. Choose another --workdir.")
+    run_folder.refuse_a_run(folder)
     catalogue, resolutions = uhdb31.open_catalogue(data["root"], data["protocol"], data["pattern"])
     for note in (notes := catalogue.notes()):
         log.info(note)
@@ -42,14 +38,11 @@ def identify(config: Mapping[str, Any], workdir: storage.PathLike, embedder: str
             )
         cv2.setNumThreads(0)  # We run a thread on each core ourselves.
         model = OnnxEmbedder(embedder, EmbedderSettings(**config["embedder"]))
-        measurer = Measurer(
-            model, data["detector"], list(config["identify"]["key_landmarks"]), folder / "cache"
-        )
-        scans = _scans(catalogue, config["identify"]["generic_mesh"], notes)
-        name, results = (
-            model.name,
-            {r: _from_pictures(measurer, catalogue.views(r), scans) for r in resolutions},
-        )
+        key_landmarks = list(config["identify"]["key_landmarks"])
+        measurer = Measurer(model, data["detector"], key_landmarks, folder / "cache")
+        methods, lacking = scans.by_method(catalogue, config["identify"]["generic_mesh"])
+        name, notes = model.name, notes + lacking
+        results = {r: _from_pictures(measurer, catalogue.views(r), methods) for r in resolutions}
     largest = max(results)
     if unenrolled := results[largest]["unenrolled"]:
         notes.append(
@@ -68,30 +61,7 @@ def identify(config: Mapping[str, Any], workdir: storage.PathLike, embedder: str
     page = pages.identification_page(folder.name, metrics)
     page.write(folder / run_folder.REPORT, folder / "figures")
     log.info(f"Wrote {folder / run_folder.REPORT}")
-    return display.as_text([part for part in page.parts if isinstance(part, display.Grid)], notes)
-
-
-def _scans(catalogue: Catalogue, generic_mesh: str, notes: list[str]) -> dict[str, Scans]:
-    """For each 3D method that can run, each subject's mesh and landmark files."""
-    frontal = {
-        shot.subject: (mesh.file, marks)
-        for shot, mesh, marks in catalogue.scans()
-        if shot.pose == uhdb31.FRONTAL
-    }
-    found = {"3D-2D": {subject: files for subject, files in frontal.items() if files[1]}}
-    subjects = sorted({shot.subject for shot in catalogue.images})
-    if frontal and (lacking := [subject for subject in subjects if subject not in found["3D-2D"]]):
-        notes.append(
-            "For 3D-2D, these subjects lack a frontal mesh with landmarks, and keep their "
-            f"picture alone: {some(lacking)}."
-        )
-    if generic_mesh:
-        generic_mesh = os.path.expanduser(generic_mesh)
-        meshes.read_mesh(generic_mesh)  # so that a bad one stops us now
-        found["generic mesh"] = dict.fromkeys(
-            subjects, (generic_mesh, meshes.landmarks_beside(generic_mesh))
-        )
-    return {method: scans for method, scans in found.items() if scans}
+    return as_text([part for part in page.parts if isinstance(part, Grid)], notes)
 
 
 def _from_stored(
@@ -101,30 +71,22 @@ def _from_stored(
     results = {}
     for resolution in resolutions:
         views = catalogue.views(resolution)
-        vectors = np.array([stored(view.image.path, view.image.file) for view in views])
-        vectors[[view.image.resolution != resolution for view in views]] = np.nan
-        if any(
-            view.image.resolution == resolution
-            and stored(view.image.path, view.image.file) is not stored.missing
-            for view in views
-        ):
-            results[resolution] = _match(views, vectors, {})
+        vectors = [stored(view) for view in views]
+        if any(vector is not stored.missing for vector in vectors):
+            results[resolution] = _match(views, np.array(vectors), {})
     if not results:
         example = catalogue.views(resolutions[0])[0].image.path
         raise InputError(f"No path in {stored.name} is one of the dataset's, such as {example}.")
     return results
 
 
-def _from_pictures(measurer: Measurer, views: list[View], scans: dict[str, Scans]) -> Metrics:
-    gallery = _gallery(views)
-    measured = measurer.pictures(views)
-    rendered = {
-        method: measurer.rendered(gallery, files, method != "3D-2D")
-        for method, files in scans.items()
-    }
-    return _match(views, measured["embedding"], rendered) | _geometry(
-        views, measured, measurer.key_landmarks
-    )
+def _from_pictures(
+    measurer: Measurer, views: list[View], methods: Mapping[str, Mapping[str, scans.Scan]]
+) -> Metrics:
+    gallery, measured = _gallery(views), measurer.pictures(views)
+    rendered = {method: measurer.rendered(gallery, each) for method, each in methods.items()}
+    matches = _match(views, measured["embedding"], rendered)
+    return matches | _geometry([view.shot for view in views], measured, measurer.key_landmarks)
 
 
 def _gallery(views: Sequence[View]) -> list[View]:
@@ -132,8 +94,8 @@ def _gallery(views: Sequence[View]) -> list[View]:
     if len(gallery) < 2 or len(gallery) == len(views):
         raise InputError(
             "Identification needs a gallery (pose 11, light I03) of two or more subjects, and "
-            "probes. "
-            f"There are {len(gallery)} gallery pictures and {len(views) - len(gallery)} probes."
+            f"probes. There are {len(gallery)} gallery pictures and {len(views) - len(gallery)} "
+            "probes."
         )
     return gallery
 
@@ -148,61 +110,33 @@ def _match(
     own = np.array([places.get(shot.subject, 0) for shot in shots])
     is_enrolled = np.array([shot.subject in places for shot in shots])
     methods = {}
-    for method, more in ({"2D-2D": pictures[:, :0]} | dict(rendered)).items():
-        ranks = np.where(
-            is_enrolled, protocols.ranks(vectors, np.concatenate([pictures, more], 1), own), np.inf
-        )
-        methods[method] = protocols.summarise(shots, ranks, len(gallery))
-        methods[method]["pose"]["grid"] = _by_pose(
-            views, np.where(roles == "pose", ranks == 1, np.nan)
-        )
-    usable = {
-        view.shot.subject
-        for view, v in zip(gallery, pictures, strict=True)
-        if np.isfinite(v).all() and v.any()
-    }
-    return {
-        "gallery": len(gallery),
-        "unenrolled": sorted({s.subject for s in shots} - usable),
-        "methods": methods,
-    }
+    for method, more in {"2D-2D": pictures[:, :0], **rendered}.items():
+        ranks = protocols.ranks(vectors, np.concatenate([pictures, more], 1), own)
+        ranks = np.where(is_enrolled, ranks, np.inf)
+        methods[method] = found = protocols.summarise(shots, ranks, len(gallery))
+        found["pose"]["grid"] = _by_pose(shots, np.where(roles == "pose", ranks == 1, np.nan))
+    usable = {s for s, i in places.items() if np.isfinite(pictures[i]).all() and pictures[i].any()}
+    unenrolled = sorted({shot.subject for shot in shots} - usable)
+    return {"gallery": len(gallery), "unenrolled": unenrolled, "methods": methods}
 
 
-def _geometry(views: Sequence[View], measured: Arrays, key_landmarks: list[int]) -> Metrics:
+def _geometry(shots: Sequence[Shot], measured: Arrays, key_landmarks: list[int]) -> Metrics:
     """The inter-pupil distances, and the detector's hits and errors against the true landmarks."""
-    truth, (x, y, width, height) = (
-        five_points(measured["landmarks"][:, key_landmarks]),
-        measured["box"].T,
-    )
-    distances = np.linalg.norm(truth[:, 0] - truth[:, 1], axis=1)
-    # A hit is a main face whose box holds the landmarks' centre or, with no landmarks, any face.
-    cx, cy = np.ma.masked_invalid(measured["landmarks"]).mean(1).filled(np.nan).T
-    is_hit = np.isfinite(x) & ~((cx < x) | (cx > x + width) | (cy < y) | (cy > y + height))
-    # In profile the pupils nearly coincide, so errors are in units of the frontal distance.
-    frontal = {
-        v.shot.subject: d
-        for v, d in zip(views, distances, strict=True)
-        if protocols.role(v.shot) == protocols.GALLERY
-    }
-    misses = (
-        np.ma.masked_invalid(np.linalg.norm(measured["points"] - truth, axis=2))
-        .mean(1)
-        .filled(np.nan)
-    )
-    errors = np.where(
-        is_hit, misses / [frontal.get(view.shot.subject) or np.nan for view in views], np.nan
-    )
+    truth = key_points.five_of(measured["landmarks"], key_landmarks)
+    distances = key_points.pupil_distances(truth)
+    is_hit = key_points.hits(measured["box"], measured["landmarks"])
+    errors = np.where(is_hit, key_points.errors(shots, measured["points"], truth), np.nan)
     return {
         "detector": {
-            "hit_rate": _by_pose(views, is_hit.astype(float)),
-            "landmark_error": _by_pose(views, errors),
+            "hit_rate": _by_pose(shots, is_hit.astype(float)),
+            "landmark_error": _by_pose(shots, errors),
         },
         "inter_pupil_distances": distances[np.isfinite(distances)].astype(float).round(2).tolist(),
     }
 
 
-def _by_pose(views: Sequence[View], values: np.ndarray) -> Metrics:
+def _by_pose(shots: Sequence[Shot], values: np.ndarray) -> Metrics:
     """The mean of the values that are not NaN, in each cell of the 3x7 grid."""
-    poses = np.array([view.shot.pose for view in views] + list(uhdb31.POSES))
+    poses = np.array([shot.pose for shot in shots] + list(uhdb31.POSES))
     values = np.r_[values, np.full(len(uhdb31.POSES), np.nan)]
     return vars(PoseGrid.of(uhdb31.yaw_of(poses), uhdb31.pitch_of(poses), values))  # type: ignore[arg-type]

@@ -34,9 +34,8 @@ def explained(examined: Examined, explainer: Explainer) -> Picture:
     rows = []
     for crop, prediction in zip(examined.crops, examined.predictions, strict=True):
         target, overlays = explainer.overlays(crop.pixels, prediction.decision)
-        tiles = {_verdict(prediction): enlarged(crop.pixels)} | {
-            f"{s}: {target}": o for s, o in overlays.items()
-        }
+        tiles = {_verdict(prediction): enlarged(crop.pixels)}
+        tiles |= {f"{stream}: {target}": overlay for stream, overlay in overlays.items()}
         for text, tile in tiles.items():
             _label(tile, text, 0, 0, _GREY, 0.5)
         rows.append(np.hstack(list(tiles.values())))
@@ -56,13 +55,5 @@ def _label(
     width, height = width + 2 * margin, height + 2 * margin
     x, top = max(0, min(x, picture.shape[1] - width)), max(0, y - height)
     cv2.rectangle(picture, (x, top, width, height), colour, cv2.FILLED)
-    cv2.putText(
-        picture,
-        text,
-        (x + margin, top + height - margin),
-        font,
-        scale,
-        (255, 255, 255),
-        weight,
-        cv2.LINE_AA,
-    )
+    corner = x + margin, top + height - margin
+    cv2.putText(picture, text, corner, font, scale, (255, 255, 255), weight, cv2.LINE_AA)

@@ -8,7 +8,9 @@ from typing import Any
 
 from maskpad_jax.files import run_folder, storage
 from maskpad_jax.files.errors import InputError
-from maskpad_jax.metrics.display import Grid
+from maskpad_jax.files.grids import Grid
+from maskpad_jax.files.settings import INCIDENTAL, assignment, flattened
+from maskpad_jax.model.architecture import deciding_head
 
 _COLUMNS = (
     ("dev", "acer"),
@@ -17,7 +19,6 @@ _COLUMNS = (
     ("test", "acer"),
     ("test", "auc"),
 )
-_NOT_THE_RECIPE = ("data.root", "data.detector", "train.checkpoint_minutes")
 
 
 def compare(runs: Sequence[str]) -> Grid:
@@ -26,26 +27,21 @@ def compare(runs: Sequence[str]) -> Grid:
     for run in dict.fromkeys(map(storage.locate, runs)):
         if not all((run / name).exists() for name in (run_folder.CONFIG, run_folder.METRICS)):
             raise InputError(f"{run} is not a finished run: it needs config.json and metrics.json.")
-        config, heads = (
-            storage.read_json(run / run_folder.CONFIG),
-            storage.read_json(run / run_folder.METRICS)["heads"],
-        )
+        config = storage.read_json(run / run_folder.CONFIG)
+        heads = storage.read_json(run / run_folder.METRICS)["heads"]
         seeds = groups[json.dumps(_recipe(config))]
         if config["seed"] in seeds:
             raise InputError(
                 f"{run.name} and {seeds[config['seed']][0]} have the same recipe and seed. Leave "
                 "one out."
             )
-        seeds[config["seed"]] = (
-            run.name,
-            (heads.get("concat") or next(iter(heads.values())))["probability"],
-        )
+        seeds[config["seed"]] = (run.name, heads[deciding_head(heads)]["probability"])
     recipes = [json.loads(key) for key in groups]
     rows = []
     for recipe, seeds in zip(recipes, groups.values(), strict=True):
         names, results = zip(*seeds.values(), strict=True)
         changes = [
-            f"{key}={value}" for key, value in recipe.items() if value != recipes[0].get(key)
+            assignment(key, value) for key, value in recipe.items() if value != recipes[0].get(key)
         ]
         cells = [
             _mean_and_spread([r.get(split, {}).get(rate) for r in results])
@@ -64,11 +60,7 @@ def compare(runs: Sequence[str]) -> Grid:
 
 def _recipe(config: dict[str, Any]) -> dict[str, Any]:
     sections = {name: config[name] for name in ("data", "dataset", "augment", "model", "train")}
-    return {
-        key: ",".join(map(str, value)) if isinstance(value, list) else value
-        for key, value in run_folder.flattened(sections).items()
-        if key not in _NOT_THE_RECIPE
-    }
+    return {key: value for key, value in flattened(sections).items() if key not in INCIDENTAL}
 
 
 def _mean_and_spread(rates: list[Any]) -> str:

@@ -22,7 +22,7 @@ def grad_cam(
     network: DualStream, crops: Crops
 ) -> tuple[dict[str, Float[Array, "batch classes h w"]], Logits]:
     """For each stream and class, `relu(sum_k mean(d logit / d A_k) A_k)`; and the logits."""
-    out, head = network(crops), network.architecture.heads[-1]
+    out, head = network(crops), network.architecture.deciding_head
     maps = {name: jnp.asarray(value, out.features.dtype) for name, value in out.maps.items()}
     # Samples are independent, so the gradient of their sum is each one's own.
     slopes = jax.jacrev(lambda maps: network.classify(maps)[0][head].sum(0))(maps)

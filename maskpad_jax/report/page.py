@@ -13,7 +13,7 @@ from etils import epath
 from matplotlib.figure import Figure
 
 from maskpad_jax.files import storage
-from maskpad_jax.metrics.display import Grid
+from maskpad_jax.files.grids import Grid
 
 # A decorator for whatever draws. Users' names are never read as TeX, and PDFs embed TrueType,
 # as publishers ask.
@@ -63,14 +63,11 @@ class Page:
             for kind in ("pdf", "png"):
                 content = io.BytesIO()
                 with warnings.catch_warnings():
-                    warnings.filterwarnings(
-                        "ignore", "Glyph"
-                    )  # a name in a script that the font lacks
+                    warnings.filterwarnings("ignore", "Glyph")  # a script that the font lacks
                     plot.figure.savefig(content, format=kind, dpi=150)
                 storage.write_whole(figures / f"{plot.name}.{kind}", content.getvalue())
             images[plot.name] = base64.b64encode(content.getvalue()).decode()
         loader = jinja2.PackageLoader("maskpad_jax.report")
-        template = jinja2.Environment(
-            loader=loader, autoescape=True, trim_blocks=True
-        ).get_template("page.html")
+        templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+        template = templates.get_template("page.html")
         storage.write_whole(file, template.render(page=self, images=images))

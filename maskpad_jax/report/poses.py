@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from maskpad_jax.metrics.display import Grid, percent
+from maskpad_jax.files.grids import Grid, percent
 from maskpad_jax.report.page import Plot, panels, styled
 
 

@@ -5,12 +5,16 @@ face is in `faces.html` and `faces/`, and the report only links to it.
 """
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from etils import epath
 
+from maskpad_jax.data import building
 from maskpad_jax.data.augment import Augment
 from maskpad_jax.data.records import Dataset, Split
+from maskpad_jax.evaluation import other_data
 from maskpad_jax.evaluation.results import Results
 from maskpad_jax.files import run_folder, storage, tables
 from maskpad_jax.files.errors import InputError
@@ -43,13 +47,9 @@ def publish(folder: epath.Path, model: Model, dataset: Dataset, results: Results
         faces.append(sheets.augmented(dataset.splits["train"], augment))
     title = f"{folder.name}, on {dataset.name}"
     warning = "This page shows faces from the dataset. Check its licence before you pass it on."
-    Page(
-        title,
-        "Faces",
-        [warning],
-        list(filter(None, faces)),
-        {"Back to the report": run_folder.REPORT},
-    ).write(folder / run_folder.FACES, folder / "faces")
+    back = {"Back to the report": run_folder.REPORT}
+    page = Page(title, "Faces", [warning], list(filter(None, faces)), back)
+    page.write(folder / run_folder.FACES, folder / "faces")
     links = {"Grad-CAM and all else that shows a face, on a page of its own": run_folder.FACES}
     page = scores_page(title, results.scores, results.metrics, figures)
     dataclasses.replace(page, links=links).write(folder / run_folder.REPORT, folder / "figures")
@@ -65,17 +65,32 @@ def publish_run(folder: epath.Path, built: str) -> Results:
     return results
 
 
+def evaluate(
+    model: storage.PathLike,
+    config: Mapping[str, Any],
+    workdir: str | None,
+    detector: str | None,
+    calibration: other_data.Calibration | None,
+) -> Results:
+    """Scores a dataset and reports on it. With nothing new asked of a run, redoes its report."""
+    record = run_folder.config_of(model)
+    in_place = record and storage.locate(workdir or record.parent) == record.parent
+    if record and in_place and not (detector or calibration):
+        return publish_run(record.parent, building.build(building.DataSettings(**config["data"])))
+    if not workdir:
+        raise InputError("Say where the results go, with --workdir=DIR.")
+    folder = storage.locate(workdir)
+    scored, dataset, results = other_data.evaluate(model, config, folder, detector, calibration)
+    publish(folder, scored, dataset, results)
+    return results
+
+
 def _features(model: Model, split: Split) -> Plot | None:
     by_class = sheets.spread_by_class(split, TSNE_SAMPLES // len(set(split.label)))
     if not by_class:
         return None
     rows = np.concatenate(list(by_class.values()))
-    scorer = Scorer(
-        model.architecture,
-        model.weights,
-        Compute.choose(),
-        devices.lone_mesh(),
-    )
+    scorer = Scorer(model.architecture, model.weights, Compute.choose(), devices.lone_mesh())
     whole_batches = np.resize(rows, -(-len(rows) // scorer.batch_size) * scorer.batch_size)
     features = scorer.score(np.stack([split[row] for row in whole_batches])).features
     return plots.feature_map(split.name, np.asarray(features)[: len(rows)], split.label[rows])

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from maskpad_jax.files.grids import Grid
 from maskpad_jax.files.labels import OK
 from maskpad_jax.metrics import display
-from maskpad_jax.metrics.display import Grid
 from maskpad_jax.metrics.score_file import ScoreTable
 from maskpad_jax.metrics.summary import Metrics
+from maskpad_jax.model.architecture import deciding_head
 from maskpad_jax.report import plots
 from maskpad_jax.report.page import Page, Plot
 from maskpad_jax.report.poses import PoseGrid
@@ -63,8 +64,7 @@ def _headline(metrics: Metrics) -> str:
 def _score_columns(
     table: ScoreTable, metrics: Metrics
 ) -> dict[str, tuple[np.ndarray, float | None]]:
-    heads = {name.split("_")[0] for name in table.variants}
-    head = "concat" if "concat" in heads else min(heads, default="")
+    head = deciding_head({name.split("_")[0] for name in table.variants})
     titles = {"probability": "Probability of live", "tempered": "After temperature scaling"}
     if not all(f"{head}_{kind}" in table.variants for kind in titles):
         return {"": (table.score, metrics["threshold"])}
@@ -85,30 +85,23 @@ def _beside_the_paper(metrics: Metrics) -> Grid | None:
     rows += [[team, *(f"{rate:.3f}" for rate in rates)] for team, rates in _LEADERBOARD.items()]
     caption = (
         "Protocol p3 has the challenge's videos, but is not the same test. It keeps the "
-        "transparent "
-        "frames that the challenge dropped (37,150 training frames against 33,767). The "
-        "leaderboard "
-        "appears to count videos, but how it pooled frames is not stated; we take their mean. The "
-        "paper found faces with DSFD, and tuned its temperatures for its own checkpoint."
+        "transparent frames that the challenge dropped (37,150 training frames against 33,767). "
+        "The leaderboard appears to count videos, but how it pooled frames is not stated; we take "
+        "their mean. The paper found faces with DSFD, and tuned its temperatures for its own "
+        "checkpoint."
     )
     return Grid("Beside the paper's Table 1", ["", "APCER %", "BPCER %", "ACER %"], rows, caption)
 
 
-def rejection_grid(table: ScoreTable, threshold: float) -> PoseGrid | None:
+def rejections_by_pose(table: ScoreTable, threshold: float) -> list[Grid | Plot]:
     """False rejections as deployed, if the live samples have a yaw and a pitch on a small grid."""
     live = table[table.is_live]
-    angles = [live.fields.get(name, np.array([""])) for name in ("yaw", "pitch")]
-    if not all(
-        0 < len(set(a)) <= 13 and all(re.fullmatch(r"-?\d+", v) for v in set(a)) for a in angles
-    ):
-        return None
-    yaw, pitch = (angle.astype(int) for angle in angles)
-    return PoseGrid.of(yaw, pitch, ~(live.accepted(threshold) & (live.status == OK)))
-
-
-def rejections_by_pose(table: ScoreTable, threshold: float) -> list[Grid | Plot]:
-    if not (grid := rejection_grid(table, threshold)):
-        return []
+    yaw, pitch = (live.fields.get(name, np.array([""])) for name in ("yaw", "pitch"))
+    for angles in (set(yaw), set(pitch)):
+        if not 0 < len(angles) <= 13 or not all(re.fullmatch(r"-?\d+", a) for a in angles):
+            return []
+    is_rejected = ~(live.accepted(threshold) & (live.status == OK))
+    grid = PoseGrid.of(yaw.astype(int), pitch.astype(int), is_rejected)
     title = "False rejections % by pose"
     return [
         grid.table(title, "A missed face counts as a rejection."),
@@ -121,8 +114,5 @@ def _mistakes(split: str, table: ScoreTable, threshold: float) -> Grid | None:
         [table.path[i] or f"row {i + 1}", table.label[i], table.status[i], f"{table.score[i]:.4f}"]
         for i in np.concatenate(table.worst_mistakes(threshold))
     ]
-    return (
-        Grid(f"The worst mistakes on {split}", ["path", "label", "status", "score"], rows, "", 3)
-        if rows
-        else None
-    )
+    headers = ["path", "label", "status", "score"]
+    return Grid(f"The worst mistakes on {split}", headers, rows, "", 3) if rows else None

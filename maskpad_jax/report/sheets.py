@@ -59,9 +59,8 @@ def attention(explainer: Explainer, split: Split) -> Plot | None:
         rows.append(row)
     caption = (
         f"Where each stream finds evidence for a class, on {split.name} (the paper's Figure 6). "
-        "Red "
-        "is strongest; each map has its own scale. An unseen species is shown for the likeliest "
-        "attack class."
+        "Red is strongest; each map has its own scale. An unseen species is shown for the "
+        "likeliest attack class."
     )
     return Plot("gradcam", "Grad-CAM", _sheet(rows), caption) if rows else None
 
@@ -73,11 +72,8 @@ def mistakes(split: Split, table: ScoreTable, threshold: float) -> Plot | None:
         if worst.size
     ]
     caption = "In the order of the report's table, which names the files."
-    return (
-        Plot("mistakes", f"The worst mistakes on {split.name}", _sheet(rows), caption)
-        if rows
-        else None
-    )
+    title = f"The worst mistakes on {split.name}"
+    return Plot("mistakes", title, _sheet(rows), caption) if rows else None
 
 
 def augmented(train: Split, augment: Augment) -> Plot:

@@ -86,15 +86,13 @@ class Checkpoints:
         try:
             yield
         except Exception as error:  # tensorstore raises ValueError for a full disk.
-            free = (
-                ""
-                if storage.is_remote(self._folder)
-                else (f" Its disk has {shutil.disk_usage(self._folder).free / 1e6:,.0f} MB free.")
-            )
+            free = ""
+            if not storage.is_remote(self._folder):
+                free = f" Its disk has {shutil.disk_usage(self._folder).free / 1e6:,.0f} MB free."
             raise RunError(
                 f"Could not save a checkpoint in {self._folder}: {_gist(error)}.{free} The "
-                "previous "
-                "checkpoint is intact. If the disk is full, make room and run the same command."
+                "previous checkpoint is intact. If the disk is full, make room and run the same "
+                "command."
             ) from None
 
     def restore(self) -> Snapshot | None:
@@ -139,8 +137,7 @@ class Checkpoints:
 def diverged(step: int) -> DivergedError:
     return DivergedError(
         f"Training diverged by step {step:,}: the loss or the weights are not finite. The last "
-        "good "
-        "checkpoint is kept. Try a lower train.learning_rate in a new --workdir."
+        "good checkpoint is kept. Try a lower train.learning_rate in a new --workdir."
     )
 
 

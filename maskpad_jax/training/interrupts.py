@@ -45,10 +45,8 @@ class Interrupts:
         if jax.process_count() > 1:
             # Hosts act on the last call's requests, which are gathered by now, so none waits.
             rows = np.full(len(self._mesh.local_devices), request, np.int32)
-            request, self._pending = (
-                int(self._pending),
-                self._highest(devices.put_rows(rows, self._mesh)),
-            )
+            request = int(self._pending)
+            self._pending = self._highest(devices.put_rows(rows, self._mesh))
         if request > SAVE:
             raise Stopped(request)
         return request == SAVE

@@ -4,38 +4,40 @@ import collections
 import itertools
 import math
 import time
-from collections.abc import Callable
 
 import jax
 import numpy as np
+from etils import epath
 
 from maskpad_jax.data import pipeline
-from maskpad_jax.data.records import Split
+from maskpad_jax.data.records import Dataset
 from maskpad_jax.data.selection import TrainingSet
 from maskpad_jax.evaluation.scoring import score_split
-from maskpad_jax.files import jobs
+from maskpad_jax.files import jobs, run_folder
 from maskpad_jax.files.errors import Stopped
 from maskpad_jax.files.jobs import log
 from maskpad_jax.inference.scorer import Scorer
 from maskpad_jax.metrics import rates
 from maskpad_jax.model import devices
 from maskpad_jax.model.network import Weights
-from maskpad_jax.training import schedule
+from maskpad_jax.training import hosts, schedule
 from maskpad_jax.training.checkpoints import Checkpoints, Progress, Snapshot, diverged
 from maskpad_jax.training.interrupts import Interrupts
+from maskpad_jax.training.logbook import Logbook
 from maskpad_jax.training.recipe import Recipe
 from maskpad_jax.training.step import State, Step
 
-History = list[dict[str, float]]
 _STEPS_AHEAD = 2  # The host reads a loss this many steps late, so the devices never wait for it.
 
 
 class Trainer:
-    def __init__(
-        self, recipe: Recipe, data: TrainingSet, dev: Split, checkpoints: Checkpoints
-    ) -> None:
-        self.recipe, self.dev, self.checkpoints = recipe, dev, checkpoints
+    def __init__(self, recipe: Recipe, dataset: Dataset, folder: epath.Path) -> None:
+        """Goes on from the newest checkpoint in `folder`, if there is one."""
+        self.recipe, self.dev, self.folder = recipe, dataset.splits["dev"], folder
         self.settings = settings = recipe.train
+        data = TrainingSet.of(
+            dataset.splits["train"], recipe.data.noise_cut, settings.binary_labels
+        )
         self.architecture = recipe.architecture(data.classes)
         self.mesh = mesh = devices.data_mesh()
         self.steps_per_epoch = -(-len(data.rows) // settings.batch_size)
@@ -53,7 +55,8 @@ class Trainer:
         self.interrupts = Interrupts(mesh, settings.checkpoint_minutes)
         self.losses: collections.deque[jax.Array] = collections.deque()
 
-        snapshot = checkpoints.restore() or self._first_snapshot()
+        self.checkpoints = Checkpoints(folder)
+        snapshot = self.checkpoints.restore() or self._first_snapshot()
         self.state: State = devices.put_copies(snapshot.state, mesh)
         self.best, self.progress = snapshot.best, snapshot.progress
         if step := self.progress.step:
@@ -63,9 +66,9 @@ class Trainer:
         weights = self.recipe.first_weights(self.architecture)
         return Snapshot(State.start(self.architecture, weights), weights, Progress())
 
-    def fit(self, on_epoch: Callable[[History], None]) -> Weights:
+    def fit(self) -> Weights:
         """Trains to the last epoch and returns the best weights. A signal saves and stops it."""
-        history = self.progress.history
+        history, logbook = self.progress.history, Logbook(self.folder)
         with self.interrupts:
             try:
                 while len(history) < self.settings.epochs:
@@ -75,9 +78,10 @@ class Trainer:
                         self.settings.plateau_epochs,
                         self.settings.plateau_factor,
                     )
-                    self._train_epoch(len(history) + 1, rate)
+                    self.train_epoch(len(history) + 1, rate)
                     self._close_epoch(rate)
-                    on_epoch(history)
+                    if hosts.is_lead():
+                        logbook.add(history)
                     self._save()
                 self.interrupts.poll()
             except Stopped:
@@ -88,7 +92,7 @@ class Trainer:
                 self.checkpoints.close()
         return self.best
 
-    def _train_epoch(self, epoch: int, learning_rate: float) -> None:
+    def train_epoch(self, epoch: int, learning_rate: float) -> None:
         progress, length = self.progress, self.steps_per_epoch
         steps = range(progress.step, epoch * length)
         if not steps:
@@ -105,13 +109,13 @@ class Trainer:
                 if self.interrupts.poll():
                     self._save()
 
-    def profile(self, folder: str) -> None:
+    def profile(self) -> None:
         """Traces ten steps, with their input pipeline, on a copy of the state."""
         state = devices.put_copies(jax.tree.map(np.array, self.state), self.mesh)
         with pipeline.prefetched(self.batch, range(12), self.mesh) as batches:
             for batch in itertools.islice(batches, 2):
                 state, _ = jax.block_until_ready(self.step(state, batch, 0.0))
-            with jax.profiler.trace(folder):
+            with jax.profiler.trace(str(self.folder / run_folder.TENSORBOARD)):
                 for batch in batches:
                     state, _ = self.step(state, batch, 0.0)
                 jax.block_until_ready(state)

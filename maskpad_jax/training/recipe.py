@@ -7,20 +7,19 @@ from typing import Any
 
 from maskpad_jax.data.augment import Augment
 from maskpad_jax.data.building import DataSettings
-from maskpad_jax.files import run_folder
 from maskpad_jax.files.errors import require_choice, require_range
 from maskpad_jax.files.jobs import log
+from maskpad_jax.files.settings import INCIDENTAL, flattened
 from maskpad_jax.model.architecture import Architecture
 from maskpad_jax.model.kernels import Compute
 from maskpad_jax.model.model_file import Model
 from maskpad_jax.model.network import Weights, initial_weights
 from maskpad_jax.model.scores import SCORES
 
-# These say where things are, how long to go on, or what suits the hardware. The dataset's digests
-# stand in for its paths.
+# Besides the incidental ones: how long to go on, what suits the hardware, other commands' settings.
 _FREE_TO_CHANGE = (
-    "data.root", "data.detector", "train.epochs", "train.checkpoint_minutes",
-    "model.conv", "model.precision", "convert.", "identify.", "embedder.", "environment.",
+    *INCIDENTAL, "train.epochs", "model.conv", "model.precision",
+    "convert.", "identify.", "embedder.", "environment.",
 )  # fmt: skip
 
 
@@ -86,9 +85,9 @@ class Recipe:
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     """What has changed between two `config.json`s that would make them two experiments."""
-    old = run_folder.flattened(before)
+    old = flattened(before)
     return [
         f"{key} was {old[key]!r} and is now {value!r}"
-        for key, value in run_folder.flattened(now).items()
+        for key, value in flattened(now).items()
         if old.get(key, value) != value and not key.startswith(_FREE_TO_CHANGE)
     ]

@@ -19,8 +19,7 @@ from maskpad_jax.files.errors import InputError
 from maskpad_jax.files.jobs import log
 from maskpad_jax.metrics.summary import Metrics
 from maskpad_jax.model.model_file import Model
-from maskpad_jax.training import checkpoints, hosts, lock, schedule
-from maskpad_jax.training.logbook import Logbook
+from maskpad_jax.training import hosts, lock, schedule
 from maskpad_jax.training.loop import Trainer
 from maskpad_jax.training.recipe import Recipe, differences
 
@@ -90,18 +89,15 @@ def _open_on_this_host(built: str) -> Dataset:
 def _train_and_evaluate(
     recipe: Recipe, dataset: Dataset, folder: epath.Path, team: hosts.Hosts, profile: bool
 ) -> None:
-    data = selection.TrainingSet.of(
-        dataset.splits["train"], recipe.data.noise_cut, recipe.train.binary_labels
-    )
+    trainer = Trainer(recipe, dataset, folder)
     log.info(
-        f"Training {', '.join(data.classes)} on {jax.device_count()} x "
-        f"{jax.devices()[0].device_kind}, "
-        f"in {recipe.compute.precision} with {recipe.compute.conv} convolutions"
+        f"Training {', '.join(trainer.architecture.classes)} on {jax.device_count()} x "
+        f"{jax.devices()[0].device_kind}, in {recipe.compute.precision} with "
+        f"{recipe.compute.conv} convolutions"
     )
-    trainer = Trainer(recipe, data, dataset.splits["dev"], checkpoints.Checkpoints(folder))
     if profile:
-        trainer.profile(str(folder / run_folder.TENSORBOARD))
-    best = trainer.fit(Logbook(folder).add if hosts.is_lead() else lambda history: None)
+        trainer.profile()
+    best = trainer.fit()
     model = Model(trainer.architecture, best, recipe.data.preprocessing, recipe.score)
     results = Results.measure(model, recipe.compute, dataset)
     history = trainer.progress.history

@@ -13,10 +13,9 @@ from etils import epath
 from maskpad_jax.data import selection
 from maskpad_jax.files import run_folder, storage
 from maskpad_jax.files.errors import DivergedError, InputError, require_range
+from maskpad_jax.files.grids import Grid, percent
 from maskpad_jax.files.jobs import log
-from maskpad_jax.metrics.display import Grid, percent
-from maskpad_jax.training import checkpoints, lock, run, schedule
-from maskpad_jax.training.logbook import Logbook
+from maskpad_jax.training import lock, run, schedule
 from maskpad_jax.training.loop import Trainer
 from maskpad_jax.training.recipe import Recipe
 
@@ -37,9 +36,9 @@ class Trial:
     @property
     def objective(self) -> float:
         """Dev ACER, with the log-loss breaking ties as it does between epochs."""
-        return (
-            math.inf if self.dev_acer is None else self.dev_acer + 1e-7 * (self.dev_log_loss or 0)
-        )
+        if self.dev_acer is None or self.dev_log_loss is None:
+            return math.inf
+        return self.dev_acer + 1e-7 * self.dev_log_loss
 
 
 def sweep(config: Mapping[str, Any], workdir: storage.PathLike, count: int) -> Grid:
@@ -61,19 +60,15 @@ def sweep(config: Mapping[str, Any], workdir: storage.PathLike, count: int) -> G
             raise InputError(f"{folder} holds a run, not a sweep. Choose another --workdir.")
         _record(folder, trials)
         storage.write_json(folder / run_folder.CONFIG, now)
-        data = selection.TrainingSet.of(
-            dataset.splits["train"], base.data.noise_cut, base.train.binary_labels
-        )
         while len(trials) < count:
             trial, trial_folder = (
                 Trial(_propose(trials, base.seed)),
                 folder / f"trial-{len(trials)}",
             )
             log.info(f"\nTrial {len(trials)}: {_flags(trial)}")
-            saves = checkpoints.Checkpoints(trial_folder)
-            trainer = Trainer(_varied(base, trial), data, dataset.splits["dev"], saves)
+            trainer = Trainer(_varied(base, trial), dataset, trial_folder)
             with contextlib.suppress(DivergedError):
-                trainer.fit(Logbook(trial_folder).add)
+                trainer.fit()
                 best = trainer.progress.history[schedule.best_epoch(trainer.progress.history) - 1]
                 trial.dev_acer, trial.dev_log_loss = best["dev_acer"], best["dev_log_loss"]
             trials.append(trial)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from maskpad_jax.files import meshes
+from maskpad_jax.files import landmark_files
 from maskpad_jax.files.errors import InputError
 from tests import support
 from tfds_builders import Uhdb31
@@ -90,4 +90,4 @@ def test_two_pictures_of_one_shot_are_not_guessed_between(tmp_path):
 def test_a_short_landmark_file_is_named(tmp_path):
     np.savetxt(tmp_path / "a.txt", POINTS[:11])
     with pytest.raises(InputError, match="a.txt has 11 landmarks"):
-        meshes.read_landmarks(str(tmp_path / "a.txt"))
+        landmark_files.read(str(tmp_path / "a.txt"))

@@ -1,23 +1,13 @@
 import importlib.util
+import re
 
 import pytest
 
 from maskpad_jax.cli import arguments, config
-from maskpad_jax.files.run_folder import flattened
+from maskpad_jax.files.settings import flattened
 from tests import support
 
-COMMANDS = [
-    "train",
-    "prepare",
-    "evaluate",
-    "predict",
-    "metrics",
-    "compare",
-    "sweep",
-    "convert",
-    "crosscheck",
-    "identify",
-]
+COMMANDS = re.findall(r"(?m)^    (\w+)", arguments.build_parser().format_help())
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -26,18 +16,13 @@ def test_every_help_has_examples_that_parse(command, capsys):
         arguments.parse([command, "--help"])
     for example in capsys.readouterr().out.split("example:\n")[1].splitlines():
         args = arguments.parse(example.split()[1:])
-        assert args.command == command and config.load(
-            getattr(args, "config", None) or "dual", args.overrides
-        )
+        assert args.command == command
+        assert config.load(getattr(args, "config", None) or "dual", args.overrides)
 
 
 def test_the_entry_point_imports_nothing_heavy():
-    assert (
-        support.python(
-            "import sys, maskpad_jax.cli.main; print({'jax', 'numpy', 'cv2'} & sys.modules.keys())"
-        )
-        == "set()\n"
-    )
+    code = "import sys, maskpad_jax.cli.main; print({'jax', 'numpy', 'cv2'} & sys.modules.keys())"
+    assert support.python(code) == "set()\n"
 
 
 @pytest.mark.parametrize(
@@ -97,4 +82,4 @@ def test_a_missing_extra_gives_the_install_command(maskpad, monkeypatch, command
     importlib.import_module("maskpad_jax.interop.conversion")
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     status, _, err = maskpad(*command.split())
-    assert status == 2 and f'pip install ".[{extra}]"' in err
+    assert status == 2 and f'pip install "maskpad-jax[{extra}]"' in err

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from maskpad_jax.files import pictures, videos
+from maskpad_jax.files import finding, pictures, videos
 from maskpad_jax.files.errors import UnreadableError
 from tests import support
 
@@ -90,7 +90,4 @@ def test_stray_files_and_circular_links_are_passed_over(tmp_path):
     for name in ("b.JPG", "a.heic", "._b.JPG", ".DS_Store", "Thumbs.db", "notes.txt"):
         (tmp_path / name).touch()
     (tmp_path / "loop").symlink_to(tmp_path)
-    assert list(pictures.find_media(tmp_path)) == [
-        str(tmp_path / "a.heic"),
-        str(tmp_path / "b.JPG"),
-    ]
+    assert list(finding.find_media(tmp_path)) == [str(tmp_path / "a.heic"), str(tmp_path / "b.JPG")]

@@ -9,7 +9,7 @@ from maskpad_jax.data import uhdb31
 from maskpad_jax.faces.detection import Face
 from maskpad_jax.faces.geometry import Box
 from maskpad_jax.files.meshes import Mesh
-from maskpad_jax.recognition import lifting, study
+from maskpad_jax.recognition import key_points, lifting, scans, study
 from maskpad_jax.recognition.lifting import Camera, Head
 from maskpad_jax.recognition.measuring import Measurer
 from tests import support
@@ -31,16 +31,11 @@ def paint(points, _triangles):
 def test_a_pose_is_recovered_from_opencv_s_own_projection(pose):
     turn = Rotation.from_euler("yx", [uhdb31.yaw_of(pose), uhdb31.pitch_of(pose)], degrees=True)
     matrix = np.array([[5000, 0, 1023.5], [0, 5000, 1223.5], [0, 0, 1]])
-    pixels = cv2.projectPoints(LANDMARKS, turn.as_rotvec(), np.array([0.1, 0.2, 9]), matrix, None)[
-        0
-    ][:, 0].round()
+    pixels, _ = cv2.projectPoints(LANDMARKS, turn.as_rotvec(), np.r_[0.1, 0.2, 9], matrix, None)
+    pixels = pixels[:, 0].round()
     pixels[3] = np.nan
-    assert (
-        np.degrees(
-            (Camera.estimate(LANDMARKS, pixels, 2048, 2448).rotation * turn.inv()).magnitude()
-        )
-        < 2
-    )
+    found = Camera.estimate(LANDMARKS, pixels, 2048, 2448).rotation
+    assert np.degrees((found * turn.inv()).magnitude()) < 2
 
 
 def test_a_lifted_texture_looks_right_from_another_pose():
@@ -91,20 +86,16 @@ def test_3d_views_identify_what_the_picture_alone_cannot_and_the_detector_is_mea
             np.savetxt(name.with_suffix(".lm2"), camera.project(LANDMARKS))
         SPHERE.export(tmp_path / f"9000{subject}d3111.ply")
         np.savetxt(tmp_path / f"9000{subject}d3111.lm3", LANDMARKS)
-    frontal = study.five_points(
-        FRONT.orbit(LANDMARKS, 0, 0).project(LANDMARKS)[[0, 1, 2, 3, 4, 10, 11]]
-    )
+    places = [0, 1, 2, 3, 4, 10, 11]
+    frontal = key_points.five_of(FRONT.orbit(LANDMARKS, 0, 0).project(LANDMARKS), places)
     distance = frontal[1, 0] - frontal[0, 0]
     face = Face(Box(40, 40, 110, 110), 1, frontal + np.array([0, 0.1 * distance]))
     monkeypatch.setattr(study.detection, "open_detector", lambda _: lambda *_: [face])
     catalogue, _ = uhdb31.open_catalogue(str(tmp_path), "all", "")
-    measurer = Measurer(
-        Thumbnail(), "yunet", [0, 1, 2, 3, 4, 10, 11], epath.Path(tmp_path / "cache")
-    )
-    found = study._from_pictures(measurer, catalogue.views(256), study._scans(catalogue, "", []))
-    assert (
-        found["methods"]["2D-2D"]["pose"]["rank1"] < found["methods"]["3D-2D"]["pose"]["rank1"] == 1
-    )
+    measurer = Measurer(Thumbnail(), "yunet", places, epath.Path(tmp_path / "cache"))
+    found = study._from_pictures(measurer, catalogue.views(256), scans.by_method(catalogue, "")[0])
+    rank1 = {name: method["pose"]["rank1"] for name, method in found["methods"].items()}
+    assert rank1["2D-2D"] < rank1["3D-2D"] == 1
     assert found["detector"]["hit_rate"]["rates"][1][3:6] == [1, 1, None]
     assert found["detector"]["landmark_error"]["rates"][1][3] == pytest.approx(0.1, abs=1e-4)
     assert max(found["inter_pupil_distances"]) == pytest.approx(distance, abs=0.01)

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 
@@ -14,6 +15,8 @@ from maskpad_jax.report import publishing
 from maskpad_jax.training import checkpoints, lock, loop
 from tests import support
 from tests.support import train_flags
+
+RUN_FOLDER_DOCS = (support.ROOT / "docs/evaluation.md").read_text().split("##")[1]
 
 
 def assert_same_results(folder, expected):
@@ -42,19 +45,8 @@ def newest(folder):
 
 
 def test_a_run_folder_holds_what_the_docs_promise(run):
-    assert {path.name for path in run.glob("[a-z]*")} == {
-        "checkpoints",
-        "config.json",
-        "faces",
-        "faces.html",
-        "figures",
-        "history.csv",
-        "metrics.json",
-        "model.safetensors",
-        "report.html",
-        "scores",
-        "tensorboard",
-    }
+    promised = re.findall(r"`([\w.]+)[^`]*`", "".join(re.findall(r"(?m)^\|.*?\|", RUN_FOLDER_DOCS)))
+    assert {path.name for path in run.glob("[a-z]*")} == set(promised) - {"submission.txt"}
     test, found = support.rows(run / "scores/test.csv"), support.metrics(run)
     assert list(test[0])[:5] == ["path", "label", "score", "status", "subject"]
     assert len({row["path"] for row in test}) == len(test) == 21
@@ -84,10 +76,8 @@ def test_a_signal_saves_and_the_same_command_ends_as_if_it_had_not_come(
         patch.setattr(loop.Trainer, stage, signalled)
         assert maskpad(*train_flags(photos, tmp_path))[0] == 128 + number
     status, _, err = maskpad(*train_flags(photos, tmp_path))
-    assert (
-        status == 0
-        and f"Resuming at step {10 if number == signal.SIGTERM else 14}, after 1 whole" in err
-    )
+    step = 10 if number == signal.SIGTERM else 14
+    assert status == 0 and f"Resuming at step {step}, after 1 whole" in err
     assert "its report failed" in err
     assert_same_results(tmp_path, run)
 
@@ -184,9 +174,8 @@ def test_unreadable_pictures_are_skipped_in_train_and_rejected_in_test(photos, t
         and "rejected: test/live/s5/6.png" in err
     )
     scores = support.rows(tmp_path / "run/scores/test.csv")
-    assert len(scores) == 21 and [
-        (r["path"], r["score"]) for r in scores if r["status"] == "unreadable"
-    ] == [("test/live/s5/6.png", "0.0")]
+    unreadable = [(row["path"], row["score"]) for row in scores if row["status"] == "unreadable"]
+    assert len(scores) == 21 and unreadable == [("test/live/s5/6.png", "0.0")]
 
 
 def test_fine_tuning_keeps_the_streams_and_renews_the_heads(run, photos, tmp_path):
@@ -202,9 +191,8 @@ def test_fine_tuning_keeps_the_streams_and_renews_the_heads(run, photos, tmp_pat
         )
     )
     source, tuned = Model.load(run), Model.load(tmp_path)
-    assert tuned.architecture.classes == ("live", "attack") and tuned.weights[
-        "heads.concat"
-    ].shape == (32, 2)
+    assert tuned.architecture.classes == ("live", "attack")
+    assert tuned.weights["heads.concat"].shape == (32, 2)
     for name in (name for name in source.weights if name.endswith(("kernel", "scale", "bias"))):
         np.testing.assert_array_equal(tuned.weights[name], source.weights[name])
 

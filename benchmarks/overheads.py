@@ -1,0 +1,47 @@
+"""What training and prediction do around their steps, against the bare steps."""
+
+import itertools
+import os
+import pathlib
+import tempfile
+from collections.abc import Iterator
+
+from benchmarks import networks, samples
+from benchmarks.contest import STEPS_PER_EPOCH, US
+from maskpad_jax.cli import config
+from maskpad_jax.data import selection
+from maskpad_jax.files import storage
+from maskpad_jax.inference.predictor import Predictor
+from maskpad_jax.training.loop import Trainer
+from maskpad_jax.training.recipe import Recipe
+
+
+def train(name: str, width: int, size: int, batch: int) -> networks.Work:
+    """`batch` is a whole epoch's images."""
+    if name == US:
+        step = networks.train(name, width, size, batch // STEPS_PER_EPOCH)
+        return lambda: [step() for _ in range(STEPS_PER_EPOCH)]
+    return _epochs(width, size, batch // STEPS_PER_EPOCH).__next__
+
+
+def _epochs(width: int, size: int, batch: int) -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["TFDS_DATA_DIR"] = folder
+        root = samples.photos(pathlib.Path(folder, "photos"), 10 * batch, size)
+        settings = config.load("small", [f"--config.data.root={root}"])
+        settings["data"] |= {"image_size": size, "detector": "none"}
+        settings["model"]["width"], settings["train"]["batch_size"] = width, batch
+        recipe = Recipe(settings)
+        trainer = Trainer(recipe, selection.prepare(recipe.data), storage.locate(folder))
+        trainer.steps_per_epoch = STEPS_PER_EPOCH
+        for epoch in itertools.count(1):
+            trainer.train_epoch(epoch, 1e-4)
+            yield
+
+
+def predict(name: str, width: int, size: int, batch: int) -> networks.Work:
+    if name == US:
+        return networks.infer(name, width, size, batch)
+    folder, predictor = tempfile.TemporaryDirectory(), Predictor(samples.model(width, size))
+    samples.photos(pathlib.Path(folder.name), batch, size)
+    return lambda: predictor.predict(folder.name)

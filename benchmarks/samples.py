@@ -1,0 +1,76 @@
+"""Synthetic inputs of any size, as files."""
+
+import itertools
+import pathlib
+
+import cv2
+import numpy as np
+
+from maskpad_jax.faces.crops import Preprocessing
+from maskpad_jax.files import pictures, storage, tables
+from maskpad_jax.model.architecture import Architecture
+from maskpad_jax.model.model_file import Model
+from maskpad_jax.model.network import initial_weights
+from tfds_builders import synthetic
+from tfds_builders.hifimask import TYPES
+
+
+def _faces(width: int, height: int) -> list[np.ndarray]:
+    drawn = (synthetic.draw((1, i, i % 4, 1, 1, 1), 0) for i in range(40))
+    return [pictures.resize(face, width, height) for face in drawn]
+
+
+def photos(folder: pathlib.Path, count: int, size: int = 224) -> pathlib.Path:
+    faces = _faces(size, size)
+    for i in range(count):
+        file = folder / f"{TYPES[i % 4]}/{i // 4 % 20}/{i}.jpg"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(pictures.encode(np.roll(faces[i % 40], i // 40 % 9, 0), ".jpg"))
+    return folder
+
+
+def video(file: pathlib.Path, seconds: int) -> None:
+    faces = _faces(640, 480)
+    writer = cv2.VideoWriter(str(file), cv2.VideoWriter.fourcc(*"mp4v"), 25, (640, 480))
+    for frame in range(25 * seconds):
+        writer.write(faces[frame // 25 % 40])
+    writer.release()
+
+
+def scores(file: pathlib.Path, count: int) -> None:
+    videos = np.arange(count) // 10
+    noise = np.random.default_rng(count).normal(size=count)
+    tables.write_table(file, {
+        "path": [f"test/{i}.png" for i in range(count)],
+        "label": [TYPES[v % 4] for v in videos.tolist()],
+        "score": (noise + 3 * (videos % 4 == 0)).tolist(),
+        "video": videos.tolist(),
+        "subject": (videos % 75).tolist(),
+        "sensor": (videos % 7).tolist(),
+    })  # fmt: skip
+
+
+def poses(folder: pathlib.Path, subjects: int) -> None:
+    """UHDB31's tree at 256 px: 63 pictures of each subject."""
+    faces = _faces(256, 306)
+    for subject, pose, light in itertools.product(range(subjects), range(1, 22), (1, 3, 5)):
+        file = folder / f"I0{light}/{90001 + subject}d31{pose:02}.jpg"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(pictures.encode(np.roll(faces[subject % 40], pose, 1), ".jpg"))
+
+
+def embedder(file: pathlib.Path) -> None:
+    """A thumbnail in place of a face model, so that the time measured is ours."""
+    import onnx.parser
+
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[1,3,112,112] x) => (float[1,147] y) {'
+        "small = AveragePool<kernel_shape=[16,16], strides=[16,16]>(x) y = Flatten(small)}"
+    )
+    storage.write_whole(file, model.SerializeToString())
+
+
+def model(width: int, size: int) -> Model:
+    architecture = Architecture(width=width)
+    weights = initial_weights(architecture, 0)
+    return Model(architecture, weights, Preprocessing(size, "none"), threshold=0.5)

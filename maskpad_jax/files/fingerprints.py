@@ -1,0 +1,19 @@
+"""Keys for caches, which change when their source does."""
+
+import hashlib
+import json
+import os
+from typing import Any
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def stamp(file: str) -> tuple[int, int]:
+    """A file's size and time, or zeros if it is missing."""
+    try:
+        stat = os.stat(file)
+    except OSError:
+        return 0, 0
+    return stat.st_size, stat.st_mtime_ns
