@@ -9,9 +9,12 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+from benchmarks.contest import RSS_UNIT
+
 _FLAGS = "--config=small --config.data.detector=none --config.data.root=photos{n}"
 _TRAIN = f"train {_FLAGS} --config.train.epochs=1 --workdir=run{{n}}"
 _PREDICT = "predict run0 photos{n}"
+_METRICS = "metrics scores0.csv scores{n}.csv"
 _CALL = "import maskpad_jax; maskpad_jax.load('run0').predict('photos{n}')"
 _COMMANDS = {
     "prepare, {pictures:,} pictures": f"prepare {_FLAGS}",
@@ -21,7 +24,7 @@ _COMMANDS = {
     "predict, {pictures:,} pictures": _PREDICT,
     "the same from Python, {pictures:,} pictures": _CALL,
     "predict, a frame a second, {n} min of video": "predict run0 video{n}.mp4 --frames={seconds}",
-    "metrics, {scores:,} scores": "metrics scores0.csv scores{n}.csv",
+    "metrics, {scores:,} scores": _METRICS,
     "convert to ONNX, width {width}": "convert model{n}.safetensors model.onnx",
     "convert to PyTorch, width {width}": "convert model{n}.safetensors model.pt",
     "crosscheck, width {width}, 48 px": "crosscheck model{n}.safetensors",
@@ -41,7 +44,7 @@ _START = (
 
 
 def _write_inputs(folder: pathlib.Path, n: int) -> dict[str, int]:
-    """`n` = 0 is warms the compilation cache. Ten times the weights is 3.2 times the width."""
+    """`n` = 0 warms the compilation cache. Ten times the weights is 3.2 times the width."""
     from benchmarks import samples  # It imports JAX, which the parent must not.
 
     sizes = {
@@ -66,7 +69,10 @@ def _run(command: str, folder: pathlib.Path, until: str = "") -> str:
     """Seconds and peak memory, as two columns. A file that matches `until` ends it early."""
     is_code = command.startswith("import ")
     arguments = ["-c", command] if is_code else ["-m", "maskpad_jax", *command.split()]
-    environment = os.environ | {"TFDS_DATA_DIR": str(folder / "tfds")}
+    environment = os.environ | {
+        "TFDS_DATA_DIR": str(folder / "tfds"),
+        "JAX_COMPILATION_CACHE_DIR": str(folder / "xla"),
+    }
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output:
         process = subprocess.Popen(
@@ -80,7 +86,7 @@ def _run(command: str, folder: pathlib.Path, until: str = "") -> str:
         if status not in (0, signal.SIGKILL if until else 0):
             output.seek(0)
             raise RuntimeError(f"{command} failed:\n{output.read()}")
-    return f"{time.perf_counter() - start:9.1f}{usage.ru_maxrss / 1000:9.0f}"
+    return f"{time.perf_counter() - start:9.1f}{usage.ru_maxrss * RSS_UNIT / 1e6:9.0f}"
 
 
 def measure() -> None:
@@ -90,7 +96,7 @@ def measure() -> None:
         # In another process, because a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as pool:
             warm_up, *jobs = pool.map(_write_inputs, [folder] * 3, (0, 1, 10))
-        for command in (_TRAIN, _PREDICT, *_ONCE.values()):
+        for command in (_TRAIN, _PREDICT, _METRICS, *_ONCE.values()):
             _run(command.format(**warm_up), folder)
         for title, command in _ONCE.items():
             print(f"{title:50}{_run(command, folder)}", flush=True)

@@ -15,9 +15,11 @@ import sys
 import time
 from multiprocessing.connection import Connection
 from typing import Any
+from unittest import mock
 
 US = "maskpad"
 TURN_SECONDS = 0.5
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 STEPS_PER_EPOCH = 7  # where the training loop is timed
 # What the `maskpad` command sets for itself. Every contestant gets it, and PyTorch its own switch.
 _ENVIRONMENT = {
@@ -29,11 +31,11 @@ _ENVIRONMENT = {
 
 
 def _start(target: Any, *arguments: Any) -> tuple[Any, Connection]:
-    os.environ.update(_ENVIRONMENT | dict(os.environ))
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=target, args=(theirs, *arguments))
-    process.start()
+    with mock.patch.dict(os.environ, _ENVIRONMENT | dict(os.environ)):
+        process.start()
     theirs.close()
     return process, ours
 
@@ -78,8 +80,7 @@ def _peak_bytes() -> int:
         return torch.cuda.max_memory_allocated()
     if (jax := sys.modules.get("jax")) and jax.default_backend() != "cpu":
         return jax.devices()[0].memory_stats()["peak_bytes_in_use"]
-    unit = 1 if sys.platform == "darwin" else 1024
-    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return RSS_UNIT * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def hold(

@@ -41,13 +41,13 @@ def evaluate(args: Namespace) -> None:
         )
     settings = config.load(str(source), args.overrides)
     from maskpad_jax.evaluation.other_data import Calibration
-    from maskpad_jax.report import publishing, scores_page
+    from maskpad_jax.report import evaluating, scores_page
 
-    # The model's own detector stands unless a flag, of either spelling, names another.
-    if any(flag.startswith("--config.data.detector=") for flag in args.overrides):
-        args.detector = args.detector or settings["data"]["detector"]
+    changed = [config.split_flag(flag)[0] for flag in args.overrides]
     calibration = Calibration(args.apcer) if args.calibrate or args.apcer is not None else None
-    results = publishing.evaluate(args.model, settings, args.workdir, args.detector, calibration)
+    results = evaluating.evaluate(
+        args.model, settings, changed, args.workdir, args.detector, calibration
+    )
     *_, last = results.scores.values()
     by_pose = scores_page.rejections_by_pose(last, results.metrics["threshold"])
     _print_metrics(results.metrics, also=by_pose[:1])
@@ -66,14 +66,11 @@ def metrics(args: Namespace) -> None:
     scores = {name: score_file.ScoreTable.read(file, args.live) for name, file in files.items()}
     results = summary.summarise(scores, apcer=args.apcer)
     if args.report:
-        from maskpad_jax.report.scores_page import scores_page
+        from maskpad_jax.report import scores_page
 
-        folder = storage.locate(args.report)
-        if (folder / run_folder.METRICS).exists():
-            raise InputError(f"{folder} has a report of its own. Choose another --report folder.")
-        page = scores_page(" and ".join(files.values()), scores, results, [])
-        page.write(folder / run_folder.REPORT, folder / "figures")
-        log.info(f"Wrote {folder / run_folder.REPORT}")
+        scores_page.publish(
+            storage.locate(args.report), " and ".join(files.values()), scores, results
+        )
     if args.json:
         print(json.dumps(results, indent=2))
     else:

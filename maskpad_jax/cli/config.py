@@ -27,13 +27,17 @@ def load(config: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
     for key, value in flattened(_read(config)).items():
         _assign(settings, key, value, config)
     for flag in overrides:
-        key, _, text = flag.removeprefix("--config.").partition("=")
-        _assign(settings, key, text, flag)
+        _assign(settings, *split_flag(flag), flag)
     # A run's config must mean the same from any working directory.
     for section, name in (("data", "root"), ("data", "detector"), ("train", "init_from")):
         if settings[section][name].lower() not in ("", "yunet", "none"):
             settings[section][name] = str(storage.locate(settings[section][name]))
     return settings.to_dict()
+
+
+def split_flag(flag: str) -> tuple[str, str]:
+    key, _, text = flag.removeprefix("--config.").partition("=")
+    return key, text
 
 
 def _read(config: str) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def evaluate(
     # Data that comes without a split is all test, or half dev when calibrating. If the model was
     # trained on it, it is divided as it was then.
     scored = ("dev", "test")
-    if _was_trained_on(source, settings):
+    if is_own_data := _was_trained_on(source, settings):
         built = building.build(settings)
     else:
         built = building.build(settings, scored, all_test=not calibration)
@@ -56,6 +56,11 @@ def evaluate(
         raise InputError("Calibration needs a dev split, and this dataset has none.")
     compute = Compute.choose(config["model"]["conv"], config["model"]["precision"])
     results = Results.measure(model, compute, dataset, calibration.apcer if calibration else None)
+    if not is_own_data:
+        results.metrics["notes"].append(
+            "We cannot tell if the model was trained on any of these people. If it was, the "
+            "results are flattered."
+        )
     if calibration:
         model = dataclasses.replace(
             model, threshold=results.metrics["threshold"], preprocessing=settings.preprocessing

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from maskpad_jax.files import storage
 from maskpad_jax.files.errors import InputError
 
 
-def read(path: storage.PathLike, *names: str, advice: str = "") -> list[np.ndarray]:
+def read(path: storage.PathLike, *names: str, advice: str) -> list[np.ndarray]:
     try:
         stored = np.load(io.BytesIO(storage.locate(path).read_bytes()))
         return [stored[name] for name in names]
-    except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
+    except (ValueError, LookupError, EOFError, zipfile.BadZipFile, zlib.error):
         wanted = " and ".join(f"`{name}`" for name in names)
         raise InputError(f"{path} needs the arrays {wanted}. {advice}") from None
 

@@ -38,6 +38,11 @@ def require_range(name: str, value: float, low: float, high: float = float("inf"
         raise InputError(f"{name} is {value}; it must be {bounds}.")
 
 
+def require_scaling(prefix: str, mean: Sequence[float], std: Sequence[float]) -> None:
+    if len(mean) != 3 or len(std) != 3 or min(std) <= 0:
+        raise InputError(f"{prefix}mean and {prefix}std take three numbers, std above 0.")
+
+
 def install_command(extra: str) -> str:
     """pip adds the extra to the copy that is installed, be it from a checkout, git or a wheel."""
     return f'pip install "maskpad-jax[{extra}]"'

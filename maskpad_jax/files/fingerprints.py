@@ -11,9 +11,9 @@ def digest(value: Any) -> str:
 
 
 def stamp(file: str) -> tuple[int, int]:
-    """A file's size and time, or zeros if it is missing."""
+    """A file's size and time, or zeros if it is missing. Gaining the right to read changes it."""
     try:
         stat = os.stat(file)
     except OSError:
         return 0, 0
-    return stat.st_size, stat.st_mtime_ns
+    return stat.st_size, stat.st_mtime_ns if os.access(file, os.R_OK) else 0

@@ -15,6 +15,7 @@ REPORT = "report.html"
 SCORES = {"dev": "scores/dev.csv", "test": "scores/test.csv"}
 SUBMISSION = "submission.txt"
 TENSORBOARD = "tensorboard"
+TRIALS = "trials.json"  # in a sweep's folder
 
 
 def config_of(model: storage.PathLike) -> epath.Path | None:

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import jax
 import numpy as np
 from jax import Array, lax
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding
 
 from maskpad_jax.model import devices
 from maskpad_jax.model.architecture import Architecture
+from maskpad_jax.model.divisors import largest_divisor
 from maskpad_jax.model.kernels import Compute
 from maskpad_jax.model.network import DualStream, Weights, scale_input
 from maskpad_jax.model.resnet9 import ResNet9
 from maskpad_jax.model.scores import SCORES
-from maskpad_jax.model.winograd import largest_divisor
 
 if TYPE_CHECKING:
     from maskpad_jax.model.shapes import Crops, Features, Images, Scores
@@ -72,15 +73,15 @@ def heads_step(network: DualStream, maps: dict[str, Images]) -> Scored:
 
 
 @functools.cache
-def sharded(step: Callable[..., Any], settings: tuple, structure: Any, mesh: Mesh) -> Any:
+def sharded(step: Callable, settings: tuple, structure: Any, out: NamedSharding) -> Any:
     """The step takes its module as a flat list, which is much quicker to pass than the module."""
 
     def flat_step(leaves: list[Array], rows: Any) -> Any:
         return step(*settings, jax.tree.unflatten(structure, leaves), rows)
 
-    copies, rows = devices.replicated(mesh), devices.by_rows(mesh)
-    out = rows if step is stream_step else copies
-    return devices.jit(flat_step, mesh, in_shardings=(copies, rows), out_shardings=out)
+    mesh = cast(Mesh, out.mesh)
+    given = devices.replicated(mesh), devices.by_rows(mesh)
+    return devices.jit(flat_step, mesh, in_shardings=given, out_shardings=out)
 
 
 class Scorer:
@@ -99,19 +100,24 @@ class Scorer:
         self.batch_size = mesh.size * (8 if devices.is_cpu(mesh) else 64)
         network = fold(architecture, compute, weights)
         leaves, structure = jax.tree.flatten(network)
-        self._heads = functools.partial(sharded(heads_step, (), structure, mesh), leaves)
+        heads = sharded(heads_step, (), structure, devices.replicated(mesh))
+        self._heads = functools.partial(heads, leaves)
         flat = [jax.tree.flatten(network.streams[name]) for name in architecture.streams]
         self._streams = [leaves for leaves, _ in flat]
-        self._step = sharded(stream_step, (architecture, compute), flat[0][1], mesh)
-        self._compiled: dict[tuple[int, ...], Any] = {}
+        self._step = sharded(
+            stream_step, (architecture, compute), flat[0][1], devices.by_rows(mesh)
+        )
+        self._compiled: dict[tuple, Any] = {}
+        self._compiling = threading.Lock()
         # Cores do better with a stream each than sharing every strip. Devices launch in order.
         self._threads = ThreadPoolExecutor() if devices.is_cpu(mesh) and mesh.size == 1 else None
 
     def __call__(self, crops: Crops | np.ndarray) -> Scored:
         """Scores a batch that divides among the devices. It does not wait for an accelerator."""
-        if crops.shape not in self._compiled:  # Here, because JAX's settings are per thread.
-            self._compiled[crops.shape] = self._step.lower(self._streams[0], crops).compile()
-        step = self._compiled[crops.shape]
+        with self._compiling:  # on this thread, because JAX's settings belong to a thread
+            if (kind := (crops.shape, crops.dtype)) not in self._compiled:
+                self._compiled[kind] = self._step.lower(self._streams[0], crops).compile()
+        step = self._compiled[kind]
         if self._threads:
             maps = self._threads.map(lambda s: step(s, crops).block_until_ready(), self._streams)
         else:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from maskpad_jax.files.errors import InputError, require_choice, require_range
+from maskpad_jax.files.errors import InputError, require_choice, require_range, require_scaling
 from maskpad_jax.files.labels import LIVE
 
 VANILLA, CDC, CONCAT = "vanilla", "cdc", "concat"
@@ -35,10 +35,7 @@ class Architecture:
             object.__setattr__(self, name, tuple(getattr(self, name)))
         if self.classes[:1] != (LIVE,) or len(self.classes) < 2:
             raise InputError(f"The classes must be live and then attacks, not {self.classes}.")
-        if len(self.input_mean) != 3 or len(self.input_std) != 3 or min(self.input_std) <= 0:
-            raise InputError(
-                "model.input_mean and model.input_std take three numbers, std above 0."
-            )
+        require_scaling("model.input_", self.input_mean, self.input_std)
         require_choice(
             "model.streams", ",".join(self.streams), ("vanilla,cdc", "cdc,vanilla", VANILLA, CDC)
         )

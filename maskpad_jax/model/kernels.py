@@ -67,12 +67,12 @@ class Compute:
         return finish(self._convolve_directly(x, kernel, pool))
 
     def _convolve_directly(self, x: Images, kernel: Kernel, pool: bool) -> Images:
+        # Without HIGHEST, float32 means bfloat16 on a TPU and TF32 on a GPU.
+        exact = None if x.dtype == jnp.bfloat16 else lax.Precision.HIGHEST
         if self._route(kernel) == "patches":
-            y = jnp.einsum("kp,ko->po", _patches(x), lax.collapse(kernel, 0, 3))
+            y = jnp.einsum("kp,ko->po", _patches(x), lax.collapse(kernel, 0, 3), precision=exact)
             y = y.reshape(*x.shape[:3], -1)
         else:
-            # Without HIGHEST, float32 means bfloat16 on a TPU and TF32 on a GPU.
-            exact = None if x.dtype == jnp.bfloat16 else lax.Precision.HIGHEST
             layout = "NHWC", "HWIO", "NHWC"
             y = lax.conv_general_dilated(
                 x, kernel, (1, 1), "SAME", dimension_numbers=layout, precision=exact

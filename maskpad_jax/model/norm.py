@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from maskpad_jax.model.winograd import largest_divisor
+from maskpad_jax.model.divisors import largest_divisor
 
 if TYPE_CHECKING:
     from maskpad_jax.model.shapes import Channels, Images, Mask

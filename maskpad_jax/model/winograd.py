@@ -20,6 +20,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from maskpad_jax.model.divisors import largest_divisor
+
 if TYPE_CHECKING:
     from maskpad_jax.model.shapes import Images, Kernel, Spectrum, Tiles
 
@@ -34,6 +36,7 @@ G, A_T, B_T = _evaluation(3), _evaluation(4).T, np.linalg.inv(_evaluation(6)).T
 
 # Has XLA store a value. Fused into the next half of a transform, it is computed many times over.
 _store = lax.optimization_barrier
+_product = functools.partial(jnp.einsum, precision="highest")  # also on an accelerator
 
 
 def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
@@ -52,7 +55,7 @@ def transform_kernel(kernel: Kernel) -> Spectrum:
 def _over_taps(matrix: np.ndarray, kernel: Array) -> Array:
     """Applies a matrix to the taps of every pair of channels."""
     taps = kernel.reshape(matrix.shape[1], -1)
-    return (matrix.astype(kernel.dtype) @ taps).reshape(-1, *kernel.shape[-2:])
+    return _product("ab,bc->ac", matrix.astype(kernel.dtype), taps).reshape(-1, *kernel.shape[-2:])
 
 
 def _transform_input(lines: Array) -> Tiles:
@@ -136,10 +139,6 @@ class _Strips:
         return y.reshape(self.batch, -1, *y.shape[3:])[:, :height, :width]
 
 
-def largest_divisor(number: int, limit: int) -> int:
-    return max((d for d in range(1, number + 1) if number % d == 0 and d <= limit), default=1)
-
-
 def _pool(corners: Sequence[Array]) -> tuple[Array, Array]:
     """Each 2x2 window's maximum, and which corner held it. The first wins a tie."""
     a, b, c, d = corners
@@ -159,7 +158,7 @@ def convolve(
     strips = _Strips.of(x, spectrum.shape[2])
 
     def one_strip(tile_rows: Array) -> tuple[Array, Array | None]:
-        products = _transform_input(strips.read(x, tile_rows)) @ spectrum
+        products = _product("ati,aio->ato", _transform_input(strips.read(x, tile_rows)), spectrum)
         corners = _transform_output(products, strips.depth, pool)
         y, winners = _pool(corners) if pool else (corners[0], None)
         return finish(y), winners
@@ -194,8 +193,8 @@ def _backward(_pool: bool, saved: tuple, dy: Images) -> tuple[Images, Kernel]:
     def one_strip(dspectrum: Spectrum, strip: tuple[Array, Array]) -> tuple[Spectrum, Array]:
         tile_rows, x = strip
         tiles = _transform_input(strips.read(dy, tile_rows, winners))
-        dspectrum += jnp.einsum("ati,ato->aio", _transform_output_transposed(x), tiles)
-        products = jnp.einsum("ato,aio->ati", tiles, spectrum)
+        dspectrum += _product("ati,ato->aio", _transform_output_transposed(x), tiles)
+        products = _product("ato,aio->ati", tiles, spectrum)
         return dspectrum, _transform_output(products, strips.depth, pool=False)[0]
 
     each = strips.tile_rows(), strips.split(x)

@@ -14,7 +14,7 @@ from maskpad_jax.faces import pretrained
 from maskpad_jax.faces.detection import Face
 from maskpad_jax.faces.geometry import Box
 from maskpad_jax.files import arrays, pictures, storage
-from maskpad_jax.files.errors import InputError, require_choice, require_range
+from maskpad_jax.files.errors import InputError, require_choice, require_range, require_scaling
 from maskpad_jax.files.pictures import Picture
 
 # Where SFace and ArcFace expect the eyes, nose tip and mouth corners in a 112 px crop.
@@ -39,8 +39,8 @@ class EmbedderSettings:
         require_range("embedder.size", self.size, 1, 1024)
         require_choice("embedder.alignment", self.alignment, ("landmarks", "box"))
         require_choice("embedder.channel_order", self.channel_order, ("rgb", "bgr"))
-        if len(self.mean) != 3 or len(self.std) != 3 or min(self.std) <= 0:
-            raise InputError("embedder.mean and embedder.std take three numbers, std above 0.")
+        require_range("embedder.crop_scale", self.crop_scale, 0.1, 10)
+        require_scaling("embedder.", self.mean, self.std)
 
 
 class OnnxEmbedder:
@@ -94,12 +94,13 @@ class StoredEmbeddings:
         self.name = os.path.basename(path)
         advice = "The paths must be strings, not objects."
         paths, vectors = arrays.read(path, "paths", "embeddings", advice=advice)
-        if vectors.ndim != 2 or vectors.dtype.kind not in "fiu" or paths.shape != vectors.shape[:1]:
+        are_typed = paths.dtype.kind in "SU" and vectors.dtype.kind in "fiu"
+        if not are_typed or vectors.ndim != 2 or paths.shape != vectors.shape[:1]:
             raise InputError(
                 f"{path} has paths {paths.shape} and embeddings {vectors.shape}. They must be "
-                "(N,) and (N, D) numbers."
+                "(N,) strings and (N, D) numbers."
             )
-        names = (posixpath.normpath(name.replace("\\", "/")) for name in paths.astype(str))
+        names = (posixpath.normpath(os.fsdecode(name).replace("\\", "/")) for name in paths)
         self._vectors: dict[str, np.ndarray] = dict(
             zip(names, vectors.astype(np.float32), strict=True)
         )

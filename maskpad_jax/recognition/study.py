@@ -59,8 +59,7 @@ def identify(config: Mapping[str, Any], workdir: storage.PathLike, embedder: str
     }
     storage.write_json(folder / run_folder.METRICS, metrics)
     page = pages.identification_page(folder.name, metrics)
-    page.write(folder / run_folder.REPORT, folder / "figures")
-    log.info(f"Wrote {folder / run_folder.REPORT}")
+    page.write_as_report(folder)
     return as_text([part for part in page.parts if isinstance(part, Grid)], notes)
 
 

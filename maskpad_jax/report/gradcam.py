@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 from maskpad_jax.files import pictures
 from maskpad_jax.files.pictures import Picture
 from maskpad_jax.inference.scorer import fold
+from maskpad_jax.model import devices
 from maskpad_jax.model.kernels import Compute
 from maskpad_jax.model.model_file import Model
 from maskpad_jax.model.network import DualStream
@@ -17,7 +18,6 @@ from maskpad_jax.model.shapes import Crops, Logits
 OVERLAY_SIDE = 224
 
 
-@jax.jit
 def grad_cam(
     network: DualStream, crops: Crops
 ) -> tuple[dict[str, Float[Array, "batch classes h w"]], Logits]:
@@ -39,13 +39,14 @@ class Explainer:
     def __init__(self, model: Model) -> None:
         self._architecture = model.architecture
         self._network = fold(model.architecture, Compute.choose(), model.weights)
+        self._grad_cam = devices.jit(grad_cam, devices.lone_mesh())
 
     def overlays(self, crop: Picture, label: str) -> tuple[str, dict[str, Picture]]:
         """Each stream's evidence for a class, drawn on the crop, and the name of that class.
 
         For an attack that is not one of the model's classes, it is the likeliest attack class.
         """
-        heats, logits = jax.device_get(grad_cam(self._network, crop[None]))
+        heats, logits = jax.device_get(self._grad_cam(self._network, crop[None]))
         classes = self._architecture.classes
         target = classes.index(label) if label in classes else 1 + int(logits[0, 1:].argmax())
         return classes[target], {

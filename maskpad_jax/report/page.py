@@ -12,8 +12,9 @@ import matplotlib.rcsetup
 from etils import epath
 from matplotlib.figure import Figure
 
-from maskpad_jax.files import storage
+from maskpad_jax.files import run_folder, storage
 from maskpad_jax.files.grids import Grid
+from maskpad_jax.files.jobs import log
 
 # A decorator for whatever draws. Users' names are never read as TeX, and PDFs embed TrueType,
 # as publishers ask.
@@ -54,6 +55,10 @@ class Page:
     notes: Sequence[str]
     parts: Sequence[Grid | Plot]
     links: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def write_as_report(self, folder: epath.Path) -> None:
+        self.write(folder / run_folder.REPORT, folder / "figures")
+        log.info(f"Wrote {folder / run_folder.REPORT}")
 
     @styled
     def write(self, file: epath.Path, figures: epath.Path) -> None:

@@ -5,20 +5,15 @@ face is in `faces.html` and `faces/`, and the report only links to it.
 """
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from etils import epath
 
-from maskpad_jax.data import building
 from maskpad_jax.data.augment import Augment
 from maskpad_jax.data.records import Dataset, Split
-from maskpad_jax.evaluation import other_data
 from maskpad_jax.evaluation.results import Results
 from maskpad_jax.files import run_folder, storage, tables
 from maskpad_jax.files.errors import InputError
-from maskpad_jax.files.jobs import log
 from maskpad_jax.inference.scorer import Scorer
 from maskpad_jax.model import devices
 from maskpad_jax.model.kernels import Compute
@@ -52,8 +47,7 @@ def publish(folder: epath.Path, model: Model, dataset: Dataset, results: Results
     page.write(folder / run_folder.FACES, folder / "faces")
     links = {"Grad-CAM and all else that shows a face, on a page of its own": run_folder.FACES}
     page = scores_page(title, results.scores, results.metrics, figures)
-    dataclasses.replace(page, links=links).write(folder / run_folder.REPORT, folder / "figures")
-    log.info(f"Wrote {folder / run_folder.REPORT}")
+    dataclasses.replace(page, links=links).write_as_report(folder)
 
 
 def publish_run(folder: epath.Path, built: str) -> Results:
@@ -62,26 +56,6 @@ def publish_run(folder: epath.Path, built: str) -> Results:
     if dataset.digests() != storage.read_json(folder / run_folder.CONFIG)["dataset"]:
         raise InputError(f"{folder} holds results on another dataset. Choose another --workdir.")
     publish(folder, Model.load(folder), dataset, results)
-    return results
-
-
-def evaluate(
-    model: storage.PathLike,
-    config: Mapping[str, Any],
-    workdir: str | None,
-    detector: str | None,
-    calibration: other_data.Calibration | None,
-) -> Results:
-    """Scores a dataset and reports on it. With nothing new asked of a run, redoes its report."""
-    record = run_folder.config_of(model)
-    in_place = record and storage.locate(workdir or record.parent) == record.parent
-    if record and in_place and not (detector or calibration):
-        return publish_run(record.parent, building.build(building.DataSettings(**config["data"])))
-    if not workdir:
-        raise InputError("Say where the results go, with --workdir=DIR.")
-    folder = storage.locate(workdir)
-    scored, dataset, results = other_data.evaluate(model, config, folder, detector, calibration)
-    publish(folder, scored, dataset, results)
     return results
 
 

@@ -4,7 +4,10 @@ import re
 from collections.abc import Mapping
 
 import numpy as np
+from etils import epath
 
+from maskpad_jax.files import run_folder
+from maskpad_jax.files.errors import InputError
 from maskpad_jax.files.grids import Grid
 from maskpad_jax.files.labels import OK
 from maskpad_jax.metrics import display
@@ -43,6 +46,14 @@ def scores_page(
         _mistakes(*deciding_split(scores), metrics["threshold"]),
     ]
     return Page(title, _headline(metrics), metrics["notes"], [part for part in parts if part])
+
+
+def publish(
+    folder: epath.Path, title: str, scores: Mapping[str, ScoreTable], metrics: Metrics
+) -> None:
+    if (folder / run_folder.METRICS).exists():
+        raise InputError(f"{folder} has a report of its own. Choose another --report folder.")
+    scores_page(title, scores, metrics, []).write_as_report(folder)
 
 
 def deciding_split(scores: Mapping[str, ScoreTable]) -> tuple[str, ScoreTable]:

@@ -42,6 +42,8 @@ def train(config: Mapping[str, Any], workdir: storage.PathLike, profile: bool = 
 
 def _open_run(recipe: Recipe, folder: epath.Path) -> tuple[str, bool]:
     """Builds the dataset and records the config. Returns its folder, and if the run is finished."""
+    if (folder / run_folder.TRIALS).exists():
+        raise InputError(f"{folder} holds a sweep, not a run. Choose another --workdir.")
     has_checkpoint = any((folder / run_folder.CHECKPOINTS).glob("*/_CHECKPOINT_METADATA"))
     has_results = any((folder / name).exists() for name in (run_folder.MODEL, run_folder.METRICS))
     before: dict[str, Any] = {}

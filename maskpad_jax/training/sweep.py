@@ -15,6 +15,7 @@ from maskpad_jax.files import run_folder, storage
 from maskpad_jax.files.errors import DivergedError, InputError, require_range
 from maskpad_jax.files.grids import Grid, percent
 from maskpad_jax.files.jobs import log
+from maskpad_jax.files.settings import assignment
 from maskpad_jax.training import lock, run, schedule
 from maskpad_jax.training.loop import Trainer
 from maskpad_jax.training.recipe import Recipe
@@ -24,7 +25,6 @@ SPACE = {
     "model.dropout": optuna.distributions.FloatDistribution(0, 0.5, step=0.05),
     "train.batch_size": optuna.distributions.IntDistribution(16, 64, step=4),
 }
-TRIALS_FILE = "trials.json"
 
 
 @dataclasses.dataclass
@@ -53,9 +53,9 @@ def sweep(config: Mapping[str, Any], workdir: storage.PathLike, count: int) -> G
         dataset = selection.prepare(base.data, ("train", "dev"))
         now = base.config | {"dataset": dataset.digests(), "epochs_per_trial": base.train.epochs}
         trials = []
-        if (folder / TRIALS_FILE).exists():
+        if (folder / run_folder.TRIALS).exists():
             run.refuse_changes(folder, storage.read_json(folder / run_folder.CONFIG), now)
-            trials = [Trial(**trial) for trial in storage.read_json(folder / TRIALS_FILE)]
+            trials = [Trial(**trial) for trial in storage.read_json(folder / run_folder.TRIALS)]
         elif (folder / run_folder.CONFIG).exists():
             raise InputError(f"{folder} holds a run, not a sweep. Choose another --workdir.")
         _record(folder, trials)
@@ -100,11 +100,11 @@ def _varied(base: Recipe, trial: Trial) -> Recipe:
 
 
 def _record(folder: epath.Path, trials: list[Trial]) -> None:
-    storage.write_json(folder / TRIALS_FILE, [dataclasses.asdict(trial) for trial in trials])
+    storage.write_json(folder / run_folder.TRIALS, [dataclasses.asdict(trial) for trial in trials])
 
 
 def _flags(trial: Trial) -> str:
-    return " ".join(f"--config.{key}={value}" for key, value in trial.settings.items())
+    return " ".join(f"--config.{assignment(*setting)}" for setting in trial.settings.items())
 
 
 def _table(trials: list[Trial]) -> Grid:

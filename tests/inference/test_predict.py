@@ -89,17 +89,17 @@ def test_a_blank_frame_has_no_face(model):
     assert (blank.decision, blank.score, blank.is_live) == ("no_face", None, False)
 
 
-def test_new_sizes_compile_nothing_and_threads_agree(model):
-    images = [noise(20 + i, 45 - i, seed=i) for i in range(20)]
-    model.predict(images[0])
+def test_threads_agree_from_the_first_call_and_new_sizes_compile_nothing(file):
+    model, images = maskpad_jax.load(file), [noise(20 + i, 45 - i, seed=i) for i in range(20)]
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(model.predict, images[:8]))
     compilations = []
     jax.monitoring.register_event_duration_secs_listener(
-        lambda event, *_, **__: compilations.append(event)
+        listener := lambda event, *_, **__: compilations.append(event)
     )
     alone = [model.predict(image) for image in images]
-    with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(model.predict, images)) == alone
-    assert not compilations
+    jax.monitoring.unregister_event_duration_listener(listener)
+    assert together == alone[:8] and not compilations
 
 
 def test_training_and_serving_crop_the_same_pixels(tmp_path):

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ from maskpad_jax.model.architecture import Architecture
 from maskpad_jax.model.kernels import Compute
 from maskpad_jax.model.model_file import Model
 from maskpad_jax.model.network import DualStream, initial_weights
+from maskpad_jax.training.step import State, Step
 from tests import support
 from tests.support import TINY
 
@@ -57,13 +59,14 @@ def test_black_and_white_frames_get_finite_float32_scores(compute):
     )
 
 
-def test_each_platform_gets_its_fast_path():
-    assert Compute.choose(platform="cpu") == Compute("winograd", "float32")
-    assert (
-        Compute.choose(platform="tpu")
-        == Compute.choose(platform="gpu")
-        == Compute("lax", "bfloat16")
-    )
+@pytest.mark.parametrize("conv", ["lax", "winograd"])
+def test_float32_is_not_narrowed_on_a_tpu(conv):
+    step = Step(TINY, Compute.choose(conv, "float32", "tpu"))
+    state = State.start(TINY, support.lively_weights(TINY))
+    batch = support.noise(2, 8, 8), np.zeros(2, np.int32), np.ones(2, bool)
+    text = jax.export.export(jax.jit(step), platforms=["tpu"])(state, batch, 1e-3).mlir_module()
+    products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
+    assert products and all("HIGHEST" in product for product in products)
 
 
 def test_a_damaged_or_newer_model_file_is_explained(tmp_path):

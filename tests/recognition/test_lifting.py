@@ -93,9 +93,10 @@ def test_3d_views_identify_what_the_picture_alone_cannot_and_the_detector_is_mea
     monkeypatch.setattr(study.detection, "open_detector", lambda _: lambda *_: [face])
     catalogue, _ = uhdb31.open_catalogue(str(tmp_path), "all", "")
     measurer = Measurer(Thumbnail(), "yunet", places, epath.Path(tmp_path / "cache"))
-    found = study._from_pictures(measurer, catalogue.views(256), scans.by_method(catalogue, "")[0])
+    methods, _ = scans.by_method(catalogue, str(tmp_path / "90000d3111.ply"))
+    found = study._from_pictures(measurer, catalogue.views(256), methods)
     rank1 = {name: method["pose"]["rank1"] for name, method in found["methods"].items()}
-    assert rank1["2D-2D"] < rank1["3D-2D"] == 1
+    assert rank1["2D-2D"] < rank1["3D-2D"] == rank1["generic mesh"] == 1
     assert found["detector"]["hit_rate"]["rates"][1][3:6] == [1, 1, None]
     assert found["detector"]["landmark_error"]["rates"][1][3] == pytest.approx(0.1, abs=1e-4)
     assert max(found["inter_pupil_distances"]) == pytest.approx(distance, abs=0.01)

@@ -2,6 +2,7 @@ import base64
 import re
 import shutil
 
+import jax
 import numpy as np
 import torch
 
@@ -17,7 +18,7 @@ from tests.support import TINY
 
 def test_grad_cam_matches_the_same_computation_in_pytorch():
     weights, crops = support.lively_weights(TINY), support.noise(2, 40, 40)
-    ours, _ = gradcam.grad_cam(fold(TINY, Compute.choose(), weights), crops)
+    ours, _ = jax.jit(gradcam.grad_cam)(fold(TINY, Compute.choose(), weights), crops)
     network, maps = tensors.to_reference(TINY, weights, torch.float64).eval(), {}
     for name, stream in network.streams.items():
         stream.register_forward_hook(lambda _, __, out, name=name: maps.update({name: out}))
@@ -58,7 +59,7 @@ def test_the_report_is_self_contained_and_shows_no_face(run):
 
 def test_evaluate_makes_a_run_s_report_again(run, tmp_path):
     copy = shutil.copytree(run, tmp_path / run.name, ignore=shutil.ignore_patterns("*.html"))
-    support.succeed("evaluate", copy)
+    support.succeed("evaluate", copy, "--config.data.detector=none")
     assert (copy / "report.html").read_text() == (run / "report.html").read_text()
 
 

@@ -220,6 +220,7 @@ def test_a_sweep_resumes_and_never_opens_the_test_split(photos, tmp_path, maskpa
     assert trials[0]["settings"] != trials[1]["settings"]
     best = min(trials, key=lambda trial: (trial["dev_acer"], trial["dev_log_loss"]))
     assert f"learning_rate={best['settings']['train.learning_rate']} " in out
+    assert "holds a sweep" in maskpad(*train_flags(photos, tmp_path))[2]
 
 
 @pytest.mark.slow

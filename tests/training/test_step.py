@@ -52,12 +52,18 @@ def check_lowering():
         compute = Compute.choose(platform=platform)
         network = jax.eval_shape(lambda w, c=compute: scorer.fold(arch, c, w), state.weights)
         leaves, structure = jax.tree.flatten(network.streams["cdc"])
-        stream = scorer.sharded(scorer.stream_step, (arch, compute), structure, mesh)
+        stream = scorer.sharded(
+            scorer.stream_step, (arch, compute), structure, devices.by_rows(mesh)
+        )
+        all_leaves, whole = jax.tree.flatten(network)
+        heads = scorer.sharded(scorer.heads_step, (), whole, devices.replicated(mesh))
+        maps = dict.fromkeys(arch.streams, jax.eval_shape(stream, leaves, crops))
         batch = crops, np.zeros(40, np.int32), np.ones(40, bool)
         # 16 layers. Training adds two gradients for each, but none for the picture.
         for function, arguments, count in (
             (Step(arch, compute).sharded(mesh), (state, batch, 1e-3), 16 * 3 - 2),
             (stream, (leaves, crops), 8),
+            (heads, (all_leaves, maps), 0),
         ):
             exported = jax.export.export(function, platforms=[platform])(*arguments)
             text = exported.mlir_module()
@@ -70,7 +76,7 @@ def check_lowering():
                 r"callback|stablehlo\.while|manual_computation|xf64", re.sub(r"loc\(.*", "", text)
             )
             is_narrow = any(aval.dtype == jax.numpy.bfloat16 for aval in exported.out_avals)
-            assert is_narrow == (function is stream)  # The training state stays in float32.
+            assert is_narrow == (function is stream)  # Scores and state stay in float32.
 
 
 def on_eight_devices(check):
