@@ -13,6 +13,7 @@ from tfds_builders import splitting
 from tfds_builders.base import PictureBuilder
 from tfds_builders.listing import Listing, Sample, layout_error
 
+NO_SPLIT = "No split was given"
 SHARES = {"train": 0.7, "dev": 0.15, "test": 0.15}
 # These name a record's features or a score file's columns, so a manifest's own get a suffix.
 _RESERVED = {"image", "score", "status"}
@@ -88,9 +89,9 @@ class Folder(PictureBuilder):
     def _complete(self, splits: dict[str, list[Sample]]) -> Listing:
         """Makes the splits that the source does not give, and says so."""
         if "" in splits and self.all_test:
-            return Listing({"test": splits[""]}, ["No split was given, so every sample is test."])
+            return Listing({"test": splits[""]}, [f"{NO_SPLIT}, so every sample is test."])
         if "" in splits:
-            source, made = "No split was given, so the samples were divided", self.wanted
+            source, made = f"{NO_SPLIT}, so the samples were divided", self.wanted
             samples = splits.pop("")
         elif "train" in splits and "dev" not in splits and "train" in self.wanted:
             source, made = "No dev split was given, so train was divided", ("train", "dev")

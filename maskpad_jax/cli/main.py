@@ -1,7 +1,6 @@
 """The entry point. It imports nothing heavy, so that `--help` is quick."""
 
 import atexit
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -35,6 +34,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run(*command: str) -> None:
     """`main` as a whole process, on its command line after `command`."""
     process.use_huge_pages()
-    atexit.register(gc.freeze)  # Searching JAX for garbage on the way out takes 0.4 s.
+    atexit.register(process.skip_last_collection)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(main([*command, *sys.argv[1:]]))

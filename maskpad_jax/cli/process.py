@@ -1,5 +1,6 @@
 """Process-wide settings. The command makes them; the library never does."""
 
+import gc
 import logging
 import os
 import platform
@@ -17,6 +18,12 @@ def use_huge_pages() -> None:
     if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
         environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
         os.execve(sys.executable, sys.orig_argv, environment)
+
+
+def skip_last_collection() -> None:
+    """Collecting JAX's garbage at exit takes 0.4 s. PyTorch's compiler complains if it is left."""
+    if "torch" not in sys.modules:
+        gc.freeze()
 
 
 def configure() -> None:

@@ -14,6 +14,7 @@ from tensorflow_datasets.proto import tf_example_pb2
 from maskpad_jax.files import labels, storage
 from maskpad_jax.files.pictures import Picture
 from maskpad_jax.metrics.score_file import text_column
+from tfds_builders.folder import NO_SPLIT
 
 INFO_FILE = "dataset_info.json"  # TFDS's own. It is written last, so it marks a whole dataset.
 
@@ -66,6 +67,10 @@ class Dataset:
         """The builder and its protocol, such as `hifimask/p3`."""
         variant = self.folder.parent
         return f"{variant.parent.name}/{variant.name.split('-')[0]}".removesuffix("/default")
+
+    @property
+    def was_unsplit(self) -> bool:
+        return any(note.startswith(NO_SPLIT) for note in self.notes)
 
     def digests(self) -> dict[str, str]:
         """Each split's content. It stays the same when the source is copied and built again."""

@@ -9,11 +9,13 @@ from etils import epath
 from maskpad_jax.data import building, selection
 from maskpad_jax.data.records import Dataset
 from maskpad_jax.evaluation.results import Results
-from maskpad_jax.files import run_folder, storage
+from maskpad_jax.files import run_folder, storage, tables
 from maskpad_jax.files.errors import InputError
 from maskpad_jax.files.jobs import log
 from maskpad_jax.model.kernels import Compute
 from maskpad_jax.model.model_file import Model
+
+_SCORED = ("dev", "test")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,20 +45,14 @@ def evaluate(
         crop_scale=model.preprocessing.crop_scale,
         detector=model.preprocessing.choose_detector(detector),
     )
-    # Data that comes without a split is all test, or half dev when calibrating. If the model was
-    # trained on it, it is divided as it was then.
-    scored = ("dev", "test")
-    if is_own_data := _was_trained_on(source, settings):
-        built = building.build(settings)
-    else:
-        built = building.build(settings, scored, all_test=not calibration)
-    dataset = Dataset.open(built, scored)
+    run = run_folder.config_of(source)
+    dataset = _open(settings, run, all_test=not calibration)
     selection.list_unreadable(dataset)
     if calibration and "dev" not in dataset.splits:
         raise InputError("Calibration needs a dev split, and this dataset has none.")
     compute = Compute.choose(config["model"]["conv"], config["model"]["precision"])
     results = Results.measure(model, compute, dataset, calibration.apcer if calibration else None)
-    if not is_own_data:
+    if not (run and dataset.digests().items() <= storage.read_json(run)["dataset"].items()):
         results.metrics["notes"].append(
             "We cannot tell if the model was trained on any of these people. If it was, the "
             "results are flattered."
@@ -71,8 +67,17 @@ def evaluate(
     return model, dataset, results
 
 
-def _was_trained_on(source: storage.PathLike, settings: building.DataSettings) -> bool:
-    record = run_folder.config_of(source)
-    if not (record and settings.root):
-        return False
-    return storage.read_json(record)["data"]["root"] == settings.root
+def _open(settings: building.DataSettings, run: epath.Path | None, all_test: bool) -> Dataset:
+    """Data without a split is all test, or half dev. A run's own is divided as it was in training.
+
+    `run` is its `config.json`. Its data is known by its root or, once moved, by its dev paths.
+    """
+    if not (run and settings.root and storage.read_json(run)["data"]["root"] == settings.root):
+        dataset = Dataset.open(building.build(settings, _SCORED, all_test), _SCORED)
+        scores = run and run.parent / run_folder.SCORES["dev"]
+        if not (scores and scores.exists() and dataset.was_unsplit):
+            return dataset
+        paths = {path for split in dataset.splits.values() for path in split.path}
+        if not paths.issuperset(tables.read_table(scores, ["path"])["path"]):
+            return dataset
+    return Dataset.open(building.build(settings), _SCORED)

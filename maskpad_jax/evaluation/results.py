@@ -15,6 +15,13 @@ from maskpad_jax.model import devices
 from maskpad_jax.model.kernels import Compute
 from maskpad_jax.model.model_file import Model
 
+_CHALLENGE = "hifimask/challenge"
+_CHALLENGE_NOTE = (
+    "The paper's ACER of 3.15% is on the challenge's test split, which has no labels here, so "
+    f"do not compare dev's with it. {run_folder.SUBMISSION} has the scores in the challenge's "
+    "format. Protocol p3 of the full release gives the nearest figure."
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Results:
@@ -32,7 +39,8 @@ class Results:
             for name, split in dataset.splits.items()
             if name != "train"
         }
-        metrics = summary.summarise(scores, model.threshold, apcer, selection.notes(dataset))
+        notes = selection.notes(dataset) + [_CHALLENGE_NOTE] * (dataset.name == _CHALLENGE)
+        metrics = summary.summarise(scores, model.threshold, apcer, notes)
         return cls(scores, metrics | {"score": model.score, "dataset": dataset.name})
 
     @classmethod
@@ -47,7 +55,7 @@ class Results:
             (folder / earlier).unlink(missing_ok=True)
         for name, table in self.scores.items():
             table.write(folder / run_folder.SCORES[name])
-        if self.metrics["dataset"] == "hifimask/challenge":
+        if self.metrics["dataset"] == _CHALLENGE:
             storage.write_whole(folder / run_folder.SUBMISSION, self._submission())
         storage.write_json(folder / run_folder.METRICS, self.metrics)
 

@@ -50,7 +50,7 @@ def install_command(extra: str) -> str:
 
 def require_extra(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if not importlib.util.find_spec(module)]:
-        raise InputError(f"This needs {' and '.join(missing)}. Run: {install_command(extra)}")
+        raise InputError(f"This needs {some(missing)}. Run: {install_command(extra)}")
 
 
 def some(names: Sequence[object], limit: int = 5) -> str:

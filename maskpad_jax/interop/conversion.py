@@ -12,7 +12,7 @@ from maskpad_jax.files.errors import InputError, require_extra
 from maskpad_jax.files.jobs import log
 from maskpad_jax.files.settings import assignment
 from maskpad_jax.model.kernels import Compute
-from maskpad_jax.model.model_file import Model
+from maskpad_jax.model.model_file import HOW_TO_CALIBRATE, Model
 from maskpad_jax.model.network import DualStream
 
 _TORCH = (".pt", ".pth", ".ckpt")
@@ -95,10 +95,11 @@ def _verify(model: Model, order: list[int], path: str) -> None:
         raise InputError(
             f"The logits in {path} are {expected.shape}, not {len(inputs), len(order)}."
         )
-    if inputs.shape[1] != model.preprocessing.image_size:
-        log.warning(
-            f"These inputs are {inputs.shape[1]} px, but data.image_size is "
-            f"{model.preprocessing.image_size}."
+    if (size := inputs.shape[1]) != model.preprocessing.image_size:
+        raise InputError(
+            f"The inputs in {path} are {size} px, but the model would get "
+            f"{model.preprocessing.image_size} px. Give --config.data.image_size={size} if that is "
+            "the size that it was trained at, or else save inputs of that size."
         )
     network = DualStream(arch, Compute(), model.weights)
     logits_of = jax.jit(lambda network, x: network(x).logits[arch.deciding_head])
@@ -135,7 +136,7 @@ def _describe(model: Model, order: list[int], target: str) -> str:
     if model.threshold is None:
         parts.append(
             "The model has no threshold until it is calibrated on a dev split:\n\n"
-            "    maskpad evaluate MODEL.safetensors --config=... --workdir=DIR --calibrate"
+            f"    {HOW_TO_CALIBRATE}"
         )
     else:
         parts.append(f"A score of {model.threshold!r} or more means live.")

@@ -45,7 +45,9 @@ def result(metrics: Metrics) -> Grid:
             remarks.append(f"Some rates of {name} are absent: {found['absent']}.")
     if (own := splits.get("dev", {}).get("videos", metrics)["threshold"]) != metrics["threshold"]:
         remarks.append(f"Videos have their own dev threshold, {own:.4f}.")
-    title = f"Result at the threshold {metrics['threshold']:.4f} ({metrics['threshold_source']})"
+    score = f" on the {metrics['score']} score," if "score" in metrics else ""
+    threshold = f"{metrics['threshold']:.4f} ({metrics['threshold_source']})"
+    title = f"Result{score} at the threshold {threshold}"
     headers = ["split", "live", "attacks", *_HEADERS, "AUC", "EER %"]
     return Grid(title, headers, rows, "\n".join(remarks))
 

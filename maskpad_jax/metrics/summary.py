@@ -61,6 +61,8 @@ def summarise(
         if name in videos:
             by_video = _complete(videos[name], video_threshold)
             metrics[name]["videos"] = {"threshold": video_threshold, **by_video}
+    if apcer and (attacks := metrics["dev"]["attacks"]) * apcer < 1:
+        notes = [*notes, f"Dev has {attacks:,} attacks, too few to show an APCER of {apcer:.2%}."]
     if "dev" in metrics and "auc" in metrics["dev"] and labelled["dev"].variants:
         metrics["heads"] = _heads(labelled, apcer)
     return metrics | {"notes": list(dict.fromkeys([*notes, *_cautions(labelled, metrics)]))}

@@ -17,6 +17,10 @@ from maskpad_jax.model.network import Weights
 from maskpad_jax.model.scores import SCORES
 
 FORMAT_VERSION = 1
+HOW_TO_CALIBRATE = (
+    "maskpad evaluate MODEL.safetensors --config=small --config.data.root=PHOTOS --workdir=DIR "
+    "--calibrate"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Model:
         if self.threshold is None:
             raise InputError(
                 "This model has no threshold, so it cannot decide. Calibrate it on a dev split: "
-                "maskpad evaluate MODEL --config=... --workdir=DIR --calibrate"
+                f"{HOW_TO_CALIBRATE}"
             )
         if not self.verified:
             log.warning("This model is unverified: it was converted without --verify.")

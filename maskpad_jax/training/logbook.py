@@ -30,6 +30,7 @@ class Logbook:
         """Records the last row. Recording an epoch again, after a restart, replaces it."""
         row = history[-1]
         if not self._has_header:
+            log.info("Epochs are compared on the probability score.")
             log.info("".join(f"{title:>10}" for title, _ in _SHOWN.values()))
             self._has_header = True
         mark = "  best" if schedule.best_epoch(history) == row["epoch"] else ""

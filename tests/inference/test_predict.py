@@ -15,6 +15,7 @@ from maskpad_jax.inference.predictor import Predictor
 from maskpad_jax.interop import reference, tensors
 from maskpad_jax.metrics.score_file import ScoreTable
 from maskpad_jax.model.model_file import Model
+from maskpad_jax.report import publishing
 from tests import support
 from tests.support import SIZE, noise, rows, save
 
@@ -199,3 +200,22 @@ def test_evaluate_scores_all_of_an_unsplit_folder_whatever_the_labels_say(
         *(support.column(f / "scores/test.csv", "score") for f in (tmp_path / "out", run)),
         atol=1e-5,
     )
+
+
+def test_evaluate_keeps_a_moved_training_folder_s_training_pictures_out_of_test(
+    photos, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(publishing, "publish", lambda *_: None)
+    for split in ("train", "dev", "test"):
+        shutil.copytree(photos / split, tmp_path / "unsplit", dirs_exist_ok=True)
+    run = tmp_path / "run"
+    support.succeed(*support.train_flags(tmp_path / "unsplit", run, train__epochs=1))
+    moved = (tmp_path / "unsplit").rename(tmp_path / "moved")
+    flags = "--config=small", f"--config.data.root={moved}"
+    support.succeed("evaluate", run, *flags, f"--workdir={tmp_path}/a")
+    again, first = (support.rows(folder / "scores/test.csv") for folder in (tmp_path / "a", run))
+    assert [row["path"] for row in again] == [row["path"] for row in first]
+    alone = shutil.copy(run / "model.safetensors", tmp_path / "alone.safetensors")
+    support.succeed("evaluate", alone, *flags, f"--workdir={tmp_path}/b")
+    warned = ["cannot tell" in str(support.metrics(tmp_path / name)["notes"]) for name in "ab"]
+    assert warned == [False, True]

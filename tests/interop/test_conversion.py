@@ -100,6 +100,12 @@ def test_a_wrong_setting_fails_verification_and_writes_nothing(
     assert status == 2 and "does not reproduce" in err and not (tmp_path / "m.safetensors").exists()
 
 
+def test_inputs_of_another_size_verify_nothing(theirs, tmp_path, maskpad):
+    flags = *THEIR_SETTINGS, "--config.data.image_size=99", f"--verify={tmp_path}/check.npz"
+    status, _, err = convert(maskpad, tmp_path, theirs, *flags)
+    assert status == 2 and "would get 99 px" in err
+
+
 def test_without_verification_the_model_is_marked(theirs, tmp_path, maskpad):
     assert "numpy.savez(" in convert(maskpad, tmp_path, theirs)[1]
     assert not Model.load(tmp_path / "m.safetensors").verified
