@@ -1,6 +1,8 @@
 """The errors that commands print without a traceback."""
 
 import importlib.util
+import shlex
+import sys
 from collections.abc import Collection, Sequence
 
 
@@ -44,8 +46,8 @@ def require_scaling(prefix: str, mean: Sequence[float], std: Sequence[float]) ->
 
 
 def install_command(extra: str) -> str:
-    """pip adds the extra to the copy that is installed, be it from a checkout, git or a wheel."""
-    return f'pip install "maskpad-jax[{extra}]"'
+    """This Python's pip adds the extra to its own copy. Another would look the name up."""
+    return f'{shlex.quote(sys.executable)} -m pip install "maskpad-jax[{extra}]"'
 
 
 def require_extra(extra: str, *modules: str) -> None:
