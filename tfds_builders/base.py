@@ -242,6 +242,7 @@ class PictureBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # ty
             crop, confidence = self.preparation.prepare(self.load(sample), sample.path, split)
             return crop, labels.NO_FACE if confidence is None else labels.OK, confidence, ""
         except UnreadableError as error:
+            error.require_lasting(sample.file)
             if not self.preparation:
                 log.warning(f"{sample.path} is unreadable: {error}")
                 return pictures.encode(_PLACEHOLDER), labels.UNREADABLE, None, str(error)

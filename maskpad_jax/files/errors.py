@@ -13,6 +13,12 @@ class InputError(ValueError):
 class UnreadableError(InputError):
     """A picture or video that cannot be decoded. The message is the reason, without the name."""
 
+    def require_lasting(self, name: str) -> None:
+        """Call before caching this failure: a disk or a network may answer the next time."""
+        lasting = FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError
+        if isinstance(self.__cause__, OSError) and not isinstance(self.__cause__, lasting):
+            raise RunError(f"Reading {name} failed: {self}. Try again, or remove that file.")
+
 
 class RunError(RuntimeError):
     """A job that began well and cannot go on."""

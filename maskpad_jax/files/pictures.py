@@ -29,7 +29,7 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
             raise UnreadableError(f"the file is over {MAX_FILE_BYTES // 10**9} GB")
         return file.read_bytes()
     except OSError as error:
-        raise UnreadableError(str(error.strerror).lower()) from None
+        raise UnreadableError(str(error.strerror).lower()) from error
 
 
 def read_picture(path: str | os.PathLike[str]) -> Picture:

@@ -47,6 +47,7 @@ class Measurer:
             try:
                 picture, landmarks = view.load()
             except UnreadableError as error:
+                error.require_lasting(view.image.path)
                 log.warning(f"Unreadable, so a miss: {view.image.path} ({error})")
                 return unknown
             found = unknown | {"landmarks": landmarks}

@@ -29,7 +29,8 @@ class Scan:
         """The picture's face in each pose, or nothing if it cannot be placed on the mesh."""
         try:
             picture, pixels = view.load()
-        except UnreadableError:
+        except UnreadableError as error:
+            error.require_lasting(view.image.path)
             return []
         mesh = meshes.read_mesh(self.mesh_file)
         if self.is_generic or np.isfinite(pixels).all(1).sum() < 6:

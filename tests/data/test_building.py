@@ -1,3 +1,5 @@
+import errno
+import pathlib
 import shutil
 
 import numpy as np
@@ -33,6 +35,22 @@ def test_a_changed_source_or_setting_rebuilds(root):
             rebuilt.digests().values(), Dataset.open(first).digests().values(), strict=True
         )
     ] == [True, False, True]
+
+
+def test_a_passing_disk_fault_stops_the_build_and_is_not_stored(root, maskpad, monkeypatch):
+    read_bytes, victim = pathlib.Path.read_bytes, root / "dev/live/s4/0.png"
+
+    def flaky(file):
+        if file == victim:
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return read_bytes(file)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pathlib.Path, "read_bytes", flaky)
+        status, _, err = prepare(maskpad, root)
+    assert status == 1 and f"Reading {victim} failed: stale file handle" in err
+    status, out, _ = prepare(maskpad, root)
+    assert status == 0 and set(Dataset.open(out.strip()).splits["dev"].status) == {"ok"}
 
 
 def test_without_a_root_the_one_built_dataset_is_used_and_named(root, maskpad):
