@@ -69,7 +69,7 @@ def test_two_hosts_stop_on_one_step_and_give_the_results_of_one(run, photos, tmp
     assert len({output.split("Stopping at step")[1].split(".")[0] for output in outputs}) == 1
     flags = train_flags(photos, folder)
     outputs = [finish(host) for host in start_hosts(flags, flags, TFDS_DATA_DIR=tmp_path / "tfds")]
-    assert ["Result at" in output for output in outputs] == [True, False]
+    assert ["Result on" in output for output in outputs] == [True, False]
     assert (folder / "report.html").exists()
     assert_close(folder, run)
 
