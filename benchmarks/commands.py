@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.contest import RSS_UNIT
+from benchmarks.jobs import Network
 
 _FLAGS = "--config=small --config.data.detector=none --config.data.root=photos{n}"
 _TRAIN = f"train {_FLAGS} --config.train.epochs=1 --workdir=run{{n}}"
@@ -58,9 +59,9 @@ def _write_inputs(folder: pathlib.Path, n: int) -> dict[str, int]:
     samples.photos(folder / f"photos{n}", sizes["pictures"])
     samples.video(folder / f"video{n}.mp4", sizes["seconds"])
     samples.scores(folder / f"scores{n}.csv", sizes["scores"])
-    samples.model(sizes["width"], 48).save(folder / f"model{n}.safetensors")
+    samples.model(Network(width=sizes["width"], size=48)).save(folder / f"model{n}.safetensors")
     samples.poses(folder / f"poses{n}", sizes["subjects"])
-    samples.model(64, 224).save(folder / "full.safetensors")
+    samples.model(Network()).save(folder / "full.safetensors")
     samples.embedder(folder / "embedder.onnx")
     return sizes
 

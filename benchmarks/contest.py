@@ -17,8 +17,14 @@ from multiprocessing.connection import Connection
 from typing import Any
 from unittest import mock
 
+import numpy as np
+
+from benchmarks.jobs import Job
+
 US = "maskpad"
 TURN_SECONDS = 0.5
+STEADY = 0.025  # Turns go on until the ratio's standard error is this share of it.
+OUTCLASSED = 1.3  # A peer that takes this many times as long as the fastest gets no more turns.
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 STEPS_PER_EPOCH = 7  # where the training loop is timed
 # What the `maskpad` command sets for itself. Every contestant gets it, and PyTorch its own switch.
@@ -59,9 +65,9 @@ def describe_device() -> dict[str, str]:
     return description
 
 
-def _contestant(pipe: Connection, entry: str, name: str, job: dict[str, int]) -> None:
+def _contestant(pipe: Connection, entry: str, name: str, job: Job) -> None:
     module, function = entry.split(".")
-    work = getattr(importlib.import_module(f"benchmarks.{module}"), function)(name, **job)
+    work = getattr(importlib.import_module(f"benchmarks.{module}"), function)(name, job)
     work()
     pipe.send("ready")
     while pipe.recv() == "go":
@@ -70,7 +76,7 @@ def _contestant(pipe: Connection, entry: str, name: str, job: dict[str, int]) ->
         while (elapsed := time.perf_counter() - start) < TURN_SECONDS:
             work()
             calls += 1
-        pipe.send(elapsed / calls / job["batch"])
+        pipe.send(elapsed / calls / job.batch)
     pipe.send(_peak_bytes())
 
 
@@ -83,13 +89,11 @@ def _peak_bytes() -> int:
     return RSS_UNIT * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def hold(
-    title: str, entry: str, job: dict[str, int], peers: list[str], args: argparse.Namespace
-) -> None:
+def hold(title: str, entry: str, job: Job, peers: list[str], args: argparse.Namespace) -> None:
     """`entry` names a function from a contestant's name and the job to the work that is timed."""
     print(
-        f"\n{title}\n{'':32}{'ms/image':>10}{'least':>10}{'most':>10}"
-        f"{'images/s':>10}{'x ours':>8}{'peak MB':>9}",
+        f"\n{title}\n{'':32}{'ms/image':>10}{'turns':>7}{'images/s':>10}{'x ours':>14}"
+        f"{'peak MB':>9}",
         flush=True,
     )
     running = {}
@@ -100,21 +104,38 @@ def hold(
             running[name] = process, pipe
         except EOFError:
             print(f"{name:32}failed, as shown above")
-    times: dict[str, list[float]] = {name: [] for name in running}
-    for _ in range(args.rounds):
-        for name, (_, pipe) in running.items():
-            pipe.send("go")
-            times[name].append(pipe.recv())
-            time.sleep(0.05)  # so that its threads have stopped spinning
-    ours = statistics.median(times.get(US, [float("nan")]))
+            if name == US:
+                return
+    times = _take_turns({name: pipe for name, (_, pipe) in running.items()}, args.rounds)
     for name, (process, pipe) in running.items():
         pipe.send("stop")
-        median, peak = statistics.median(times[name]), pipe.recv()
-        cells = "".join(
-            f"{1000 * t:10.3g}" if t < 1 else f"{1000 * t:10.0f}"
-            for t in (median, min(times[name]), max(times[name]))
-        )
+        median, (ratio, error) = statistics.median(times[name]), _ratio(times, name)
+        spread = f" ± {error:4.0%}" if name != US and error < 1 else ""
         print(
-            f"{name:32}{cells}{1 / median:10.1f}{median / ours:8.2f}{peak / 1e6:9.0f}", flush=True
+            f"{name:32}{float(f'{1000 * median:.3g}'):10g}{len(times[name]):7}{1 / median:10.1f}"
+            f"{ratio:7.2f}{spread:7}{pipe.recv() / 1e6:9.0f}",
+            flush=True,
         )
         process.join()
+
+
+def _take_turns(pipes: dict[str, Connection], least: int) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {name: [] for name in pipes}
+    rivals = [name for name in pipes if name != US]
+    for rounds in range(1, 4 * least + 1):
+        for name in [name for name in pipes if name == US or name in rivals]:
+            pipes[name].send("go")
+            times[name].append(pipes[name].recv())
+            time.sleep(0.05)  # so that its threads have stopped spinning
+        best = min((min(times[name]) for name in rivals), default=0)
+        rivals = [name for name in rivals if min(times[name]) < OUTCLASSED * best]
+        if rounds >= least and not any(_ratio(times, name)[1] > STEADY for name in rivals):
+            break
+    return times
+
+
+def _ratio(times: dict[str, list[float]], name: str) -> tuple[float, float]:
+    """Its time over ours in the same rounds, and that ratio's relative standard error."""
+    logs = np.log([theirs / ours for theirs, ours in zip(times[name], times[US], strict=False)])
+    error = logs.std(ddof=1) / np.sqrt(len(logs)) if len(logs) > 1 else np.inf
+    return float(np.exp(np.median(logs))), float(error)

@@ -1,37 +1,27 @@
 """A training step and an inference call, from a uint8 batch on the host to a finished result.
 
-Our side needs only JAX, Flax and optax, and PyTorch's only PyTorch.
+Our side needs only JAX, Flax and optax. `peers` has the others.
 """
 
-import multiprocessing
-import pathlib
-import tempfile
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from benchmarks import peers
 from benchmarks.contest import US
-
-Work = Callable[[], Any]
-
-
-def _batch(size: int, batch: int) -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(0)
-    crops = rng.integers(0, 256, (batch, size, size, 3), np.uint8)
-    return crops, rng.integers(0, 3, batch, np.int32)
+from benchmarks.jobs import Job, Network, Work
 
 
-def train(name: str, width: int, size: int, batch: int) -> Work:
+def train(name: str, job: Job) -> Work:
     if not name.startswith(US):
-        return _pytorch(name, width, *_batch(size, batch), training=True)
+        return peers.pytorch(name, job, training=True)
     from maskpad_jax.model import devices
     from maskpad_jax.training.step import Step
 
-    architecture, weights, compute, mesh = _ours(name, width)
+    architecture, weights, compute, mesh = _ours(name, job, training=True)
     unsharded = Step(architecture, compute)
     state, step = devices.put_copies(unsharded.start(weights), mesh), unsharded.sharded(mesh)
-    rows = *_batch(size, batch), np.ones(batch, bool)
+    rows = *job.rows(), np.ones(job.batch, bool)
 
     def work() -> float:
         nonlocal state
@@ -41,87 +31,30 @@ def train(name: str, width: int, size: int, batch: int) -> Work:
     return work
 
 
-def infer(name: str, width: int, size: int, batch: int) -> Work:
-    crops, labels = _batch(size, batch)
-    if name == "ONNX Runtime":
-        return _onnx_runtime(width, crops)
+def infer(name: str, job: Job) -> Work:
     if not name.startswith(US):
-        return _pytorch(name, width, crops, labels, training=False)
+        return peers.infer(name, job)
     from maskpad_jax.inference.jax_scorer import JaxScorer
 
-    scorer = JaxScorer(*_ours(name, width))
-    return lambda: np.asarray(scorer(crops).scores["concat_probability"])
+    scorer, (crops, _) = JaxScorer(*_ours(name, job, training=False)), job.rows()
+    return lambda: np.asarray(scorer(crops).scores[f"{scorer.head}_probability"])
 
 
-def _ours(name: str, width: int) -> Any:
+def _ours(name: str, job: Job, training: bool) -> Any:
     from maskpad_jax.model import devices
-    from maskpad_jax.model.architecture import Architecture
-    from maskpad_jax.model.network import initial_weights
     from maskpad_jax.model.ops.kernels import Compute
 
-    architecture = Architecture(width=width)
-    compute = Compute.choose("auto" if name == US else "lax")
-    return architecture, initial_weights(architecture, 0), compute, devices.lone_mesh()
+    compute = Compute.choose("auto" if name == US else "lax", job.precision, training=training)
+    return *untrained(job.network), compute, devices.lone_mesh()
 
 
-def _pytorch(name: str, width: int, crops: np.ndarray, labels: np.ndarray, training: bool) -> Work:
-    """Eager is as the paper ran it. The other modes also get autocast on a GPU."""
-    import torch
+def untrained(network: Network) -> Any:
+    """Its architecture, and random weights, which take as long as published ones."""
+    from maskpad_jax.model.architecture import Architecture
+    from maskpad_jax.model.backbones.backbone import random_weights
+    from maskpad_jax.model.network import DualStream
+    from maskpad_jax.model.ops.kernels import Compute
 
-    from maskpad_jax.interop import reference
-
-    on_gpu, is_tuned = torch.cuda.is_available(), "eager" not in name
-    device = "cuda" if on_gpu else "cpu"
-    layout = torch.channels_last if is_tuned else torch.contiguous_format
-    torch.backends.cudnn.benchmark = True
-    model: Any = reference.DualStream(width=width).train(training)
-    model = model.to(device, memory_format=layout)
-    adam, _ = reference.optimiser(model, fused=is_tuned)
-    if "compiled" in name:
-        model = torch.compile(model, options={"freezing": not training})
-    pixels, targets = torch.from_numpy(crops), torch.from_numpy(labels).long().to(device)
-    pixels = pixels.pin_memory() if on_gpu else pixels
-
-    def work() -> Any:
-        x = reference.preprocess(pixels.to(device, non_blocking=True))
-        x = x.contiguous(memory_format=layout)
-        with (
-            torch.set_grad_enabled(training),
-            torch.autocast(device, torch.bfloat16, on_gpu and is_tuned),
-        ):
-            logits = model(x)
-            if not training:
-                return reference.probability(logits["concat"]).cpu()
-            loss = reference.loss(logits, targets)
-        adam.zero_grad()
-        loss.backward()
-        adam.step()
-        return loss.item()
-
-    return work
-
-
-def _export(width: int, size: int, file: str) -> None:
-    from benchmarks import samples
-    from maskpad_jax.interop import onnx_export
-
-    pathlib.Path(file).write_bytes(
-        onnx_export.build(samples.model(width, size)).SerializeToString()
-    )
-
-
-def _onnx_runtime(width: int, crops: np.ndarray) -> Work:
-    """It runs our export, in which CDC is already one convolution."""
-    import onnxruntime
-
-    with tempfile.TemporaryDirectory() as folder:
-        # In another process, so that JAX does not count towards this one's memory.
-        exporter = multiprocessing.Process(
-            target=_export, args=(width, crops.shape[1], f"{folder}/m.onnx")
-        )
-        exporter.start()
-        exporter.join()
-        session = onnxruntime.InferenceSession(
-            f"{folder}/m.onnx", providers=["CPUExecutionProvider"]
-        )
-    return lambda: session.run(["score"], {"crops": crops})
+    architecture = Architecture(network.streams, width=network.width, pooled_blocks=(11, 12))
+    blank = DualStream(architecture, Compute())
+    return architecture, random_weights(blank, np.random.default_rng(0))

@@ -1,5 +1,6 @@
 """What training and prediction do around their steps, against the bare steps."""
 
+import dataclasses
 import itertools
 import os
 import pathlib
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 
 from benchmarks import networks, samples
 from benchmarks.contest import STEPS_PER_EPOCH, US
+from benchmarks.jobs import Job, Work
 from maskpad_jax import config_files
 from maskpad_jax.data import selection
 from maskpad_jax.data.training_set import TrainingSet
@@ -17,12 +19,12 @@ from maskpad_jax.training.loop import Trainer
 from maskpad_jax.training.recipe import Recipe
 
 
-def train(name: str, width: int, size: int, batch: int) -> networks.Work:
-    """`batch` is a whole epoch's images."""
+def train(name: str, epoch: Job) -> Work:
+    job = dataclasses.replace(epoch, batch=epoch.batch // STEPS_PER_EPOCH)
     if name == US:
-        step = networks.train(name, width, size, batch // STEPS_PER_EPOCH)
+        step = networks.train(name, job)
         return lambda: [step() for _ in range(STEPS_PER_EPOCH)]
-    return _epochs(width, size, batch // STEPS_PER_EPOCH).__next__
+    return _epochs(job.network.width, job.network.size, job.batch).__next__
 
 
 def _epochs(width: int, size: int, batch: int) -> Iterator[None]:
@@ -44,9 +46,9 @@ def _epochs(width: int, size: int, batch: int) -> Iterator[None]:
             yield
 
 
-def predict(name: str, width: int, size: int, batch: int) -> networks.Work:
+def predict(name: str, job: Job) -> Work:
     if name == US:
-        return networks.infer(name, width, size, batch)
-    folder, predictor = tempfile.TemporaryDirectory(), Predictor(samples.model(width, size))
-    samples.photos(pathlib.Path(folder.name), batch, size)
+        return networks.infer(name, job)
+    folder, predictor = tempfile.TemporaryDirectory(), Predictor(samples.model(job.network))
+    samples.photos(pathlib.Path(folder.name), job.batch, job.network.size)
     return lambda: predictor.predict(folder.name)

@@ -6,6 +6,8 @@ import pathlib
 import cv2
 import numpy as np
 
+from benchmarks import networks
+from benchmarks.jobs import Network
 from maskpad_jax import config_files
 from maskpad_jax.faces.crops import Preprocessing
 from maskpad_jax.io import pictures, storage, tables
@@ -71,10 +73,8 @@ def embedder(file: pathlib.Path) -> None:
     storage.write_whole(file, model.SerializeToString())
 
 
-def model(width: int, size: int) -> Model:
-    architecture = Architecture(width=width)
-    weights = initial_weights(architecture, 0)
-    return Model(architecture, weights, Preprocessing(size, "none"), threshold=0.5)
+def model(network: Network) -> Model:
+    return Model(*networks.untrained(network), Preprocessing(network.size, "none"), threshold=0.5)
 
 
 def untrained(config: str) -> Model:

@@ -10,6 +10,7 @@ from typing import Any
 
 import maskpad_jax
 from benchmarks import client, commands
+from benchmarks.jobs import Network
 
 _KINDS = "float32", "int8"
 _FRAMES, _ROUNDS, _REQUESTS = 48, 3, 10_000
@@ -28,7 +29,7 @@ def _write_inputs(folder: pathlib.Path, source: str | None) -> None:
     (folder / "float32.onnx").write_bytes(export)
     crops = [pictures.resize(frames[0], size, size)]
     (folder / "int8.onnx").write_bytes(onnx_int8.quantised(export, crops))
-    onnx_export.write(samples.model(2, 16), folder / "tiny.onnx")
+    onnx_export.write(samples.model(Network(width=2, size=16)), folder / "tiny.onnx")
 
 
 def _medians(works: Mapping[str, Callable[[], object]]) -> dict[str, float]:

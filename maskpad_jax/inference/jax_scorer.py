@@ -97,7 +97,7 @@ class JaxScorer:
         leaves, structure = jax.tree.flatten(network)
         heads = sharded(heads_step, (), structure, devices.replicated(mesh))
         self._heads = functools.partial(heads, leaves)
-        self._precision, self._backbones = compute.precision, network.streams
+        self._precision, self._backbones = compute.activations, network.streams
         self._streams = {name: jax.tree.flatten(s) for name, s in network.streams.items()}
         self._memo, self._compute = memo, compute
         self._compiled: dict[tuple, Any] = {}

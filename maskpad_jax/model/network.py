@@ -63,7 +63,7 @@ class DualStream(nnx.Module):
     def __call__(self, crops: Crops, mask: Mask | None = None, key: Array | None = None) -> Output:
         """For training, give the mask of the rows that are not padding, and dropout's key."""
         maps = {
-            name: stream(stream.scaling(crops, self.compute.precision), mask)
+            name: stream(stream.scaling(crops, self.compute.activations), mask)
             for name, stream in self.streams.items()
         }
         return Output(*self.classify(self.pool(maps), key), maps)

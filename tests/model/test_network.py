@@ -63,7 +63,7 @@ def test_black_and_white_frames_get_finite_float32_scores(compute):
 
 @pytest.mark.parametrize("conv", ["lax", "winograd"])
 def test_float32_is_not_narrowed_on_a_tpu(conv):
-    step = Step(TINY, Compute.choose(conv, "float32", "tpu"))
+    step = Step(TINY, Compute(conv))
     state = step.start(support.lively_weights(TINY))
     batch = support.noise(2, 8, 8), np.zeros(2, np.int32), np.ones(2, bool)
     text = jax.export.export(jax.jit(step), platforms=["tpu"])(state, batch, 1e-3).mlir_module()

@@ -87,6 +87,16 @@ def variables(module: nnx.Module) -> dict[str, nnx.Variable]:
     return {".".join(map(str, path)): v for path, v in found if isinstance(v, nnx.Variable)}
 
 
+def random_weights(module: nnx.Module, rng: np.random.Generator) -> Weights:
+    """Uniform kernels, under layers that scale by one and shift by nothing."""
+    return {
+        name: uniform_kernel(v.shape, rng)
+        if len(v.shape) > 1
+        else np.full(v.shape, name.endswith(("scale", "variance", "gain1", "gain2")), np.float32)
+        for name, v in sorted(variables(module).items())
+    }
+
+
 def uniform_kernel(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """PyTorch's default: uniform within 1/sqrt(fan-in).
 

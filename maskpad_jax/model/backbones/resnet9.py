@@ -63,12 +63,7 @@ class ResNet9(Backbone):
         return maps[FINAL].max((1, 2))
 
     def first_weights(self, rng: np.random.Generator) -> Weights:
-        return {
-            name: backbone.uniform_kernel(v.shape, rng)
-            if name.endswith("kernel")
-            else np.full(v.shape, name.endswith(("scale", "variance")), np.float32)
-            for name, v in sorted(backbone.variables(self).items())
-        }
+        return backbone.random_weights(self, rng)
 
     def group_size(self, side: int) -> int | None:
         fits = max(1, _GROUP_BYTES // (4 * self.width * side**2))

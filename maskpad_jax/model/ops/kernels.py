@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
 from maskpad_jax.errors import require_choice
-from maskpad_jax.model.ops import winograd
+from maskpad_jax.model.ops import pooling, winograd
+from maskpad_jax.model.ops.products import exactly, has_bfloat16, product
 
 if TYPE_CHECKING:
     from maskpad_jax.model.shapes import Images, Kernel
@@ -31,21 +31,33 @@ class Compute:
     """
 
     conv: str = "lax"
-    precision: str = "float32"  # of the activations; weights and statistics are never narrower
+    precision: str = "float32"  # of what is multiplied; weights and statistics are never narrower
 
     @classmethod
-    def choose(cls, conv: str = "auto", precision: str = "auto", platform: str = "") -> Compute:
-        """Winograd in float32 on a CPU; the vendor's convolution in bfloat16 elsewhere."""
+    def choose(
+        cls, conv: str = "auto", precision: str = "auto", device: Any = None, training: bool = False
+    ) -> Compute:
+        """Winograd on a CPU and the vendor's convolution elsewhere, in bfloat16 where it is quick.
+
+        A CPU predicts in float32 all the same, so that a model's scores do not depend on which.
+        """
         require_choice("model.conv", conv, ("auto", "lax", "winograd"))
         require_choice("model.precision", precision, ("auto", "float32", "bfloat16"))
-        on_cpu = (platform or jax.default_backend()) == "cpu"
+        device = device or jax.local_devices()[0]
+        on_cpu = device.platform == "cpu"
+        usual = "winograd" if on_cpu else "lax"
+        conv = usual if conv == "auto" else conv
         if precision == "auto":
-            precision = "float32" if on_cpu or conv == "winograd" else "bfloat16"
-        if conv == "auto":
-            conv = "winograd" if on_cpu and precision == "float32" else "lax"
-        if conv == "winograd":  # Its transforms would lose two of bfloat16's three digits.
-            require_choice("With Winograd, model.precision", precision, ("float32",))
+            gains = conv == usual and (training or not on_cpu) and has_bfloat16(device)
+            precision = "bfloat16" if gains else "float32"
         return cls(conv, precision)
+
+    @property
+    def activations(self) -> str:
+        """The precision between layers. Winograd's transforms need more than bfloat16 has."""
+        return (
+            "float32" if (self.conv, self.precision) == ("winograd", "bfloat16") else self.precision
+        )
 
     def _route(self, kernel: Kernel, strides: Strides) -> str:
         """With the picture's three channels, Winograd's transforms outweigh its savings."""
@@ -55,20 +67,20 @@ class Compute:
 
     def convolve(self, x: Images, kernel: Kernel, pool: bool, strides: Strides = (1, 1)) -> Images:
         """Convolves with half a window of zero padding, and then max-pools by 2x2 if asked."""
-        kernel, route = kernel.astype(self.precision), self._route(kernel, strides)
+        kernel, route = kernel.astype(self.activations), self._route(kernel, strides)
         if route == "winograd":
-            return on_each_device(lambda x, kernel: winograd.conv(x, kernel, pool))(x, kernel)
+            return on_each_device(lambda x, k: winograd.conv(x, k, pool, self.precision))(x, kernel)
         if route == "patches":
             y = on_each_device(_convolve_patches)(x, kernel)
         else:
             y = convolve_directly(x, kernel, strides, [(n // 2, n // 2) for n in kernel.shape[:2]])
-        return nnx.max_pool(y, (2, 2), strides=(2, 2)) if pool else y
+        return pooling.max_pool(y) if pool else y
 
     def prepare(self, kernel: Kernel, strides: Strides) -> Array:
         """The kernel in the form that `convolve_prepared` takes: itself, or its spectrum."""
-        kernel = kernel.astype(self.precision)
+        kernel = kernel.astype(self.activations)
         is_winograd = self._route(kernel, strides) == "winograd"
-        return winograd.transform_kernel(kernel) if is_winograd else kernel
+        return winograd.transform_kernel(kernel, self.precision) if is_winograd else kernel
 
     def convolve_prepared(
         self, x: Images, kernel: Array, pool: bool, strides: Strides, finish: Callable
@@ -80,20 +92,13 @@ class Compute:
 
     def product(self, formula: str, a: Array, b: Array) -> Array:
         """`einsum` of inputs in this precision, with a result that is at least float32."""
-        a, b = a.astype(self.precision), b.astype(self.precision)
-        wide = jnp.promote_types(a.dtype, jnp.float32)
-        return jnp.einsum(formula, a, b, precision=_exactly(a), preferred_element_type=wide)
-
-
-def _exactly(x: Array) -> lax.Precision | None:
-    """Without HIGHEST, float32 means bfloat16 on a TPU and TF32 on a GPU."""
-    return None if x.dtype == jnp.bfloat16 else lax.Precision.HIGHEST
+        return product(formula, a.astype(self.precision), b.astype(self.precision))
 
 
 def convolve_directly(x: Images, kernel: Kernel, strides: Strides, padding: Any) -> Images:
     layout = "NHWC", "HWIO", "NHWC"
     return lax.conv_general_dilated(
-        x, kernel, strides, padding, dimension_numbers=layout, precision=_exactly(x)
+        x, kernel, strides, padding, dimension_numbers=layout, precision=exactly(x)
     )
 
 
@@ -110,7 +115,7 @@ def on_each_device(function: Callable[[Array, Any], Any]) -> Callable[[Array, An
 
 
 def _convolve_patches(x: Images, kernel: Kernel) -> Images:
-    y = jnp.einsum("kp,ko->po", _patches(x), lax.collapse(kernel, 0, 3), precision=_exactly(x))
+    y = jnp.einsum("kp,ko->po", _patches(x), lax.collapse(kernel, 0, 3), precision=exactly(x))
     return y.reshape(*x.shape[:3], -1)
 
 

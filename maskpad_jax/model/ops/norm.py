@@ -7,7 +7,7 @@ passes over it. Automatic differentiation keeps four.
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -40,21 +40,22 @@ def _sum(x: Images, mask: Mask) -> Channels:
 
 
 def _sums(a: Images, b: Images, mask: Mask) -> tuple[Channels, Channels]:
-    """`_sum` of both, in one pass.
+    """`_sum` of both, in one pass."""
 
-    XLA:CPU stores the terms of a plain sum, but not of a joint one, which it vectorises only if it
-    is short. So there a joint sum adds a few lines, and plain ones finish.
-    """
+    def jointly(terms: list[Array], axes: list[int]) -> Any:
+        zeros = list(np.zeros(2, a.dtype))
+        return lax.reduce(terms, zeros, lambda p, q: [p[0] + q[0], p[1] + q[1]], axes)
 
-    def plain(a: Array, b: Array) -> tuple[Channels, Channels]:
-        return _sum(a, mask), _sum(b, mask)
+    def at_once(mask: Mask, *pair: Array) -> tuple[Channels, Channels]:
+        return tuple(jointly([jnp.where(mask[:, None, None, None], x, 0) for x in pair], [0, 1, 2]))
 
-    def joint(*pair: Array) -> tuple[Channels, Channels]:
+    def by_lines(mask: Mask, *pair: Array) -> tuple[Channels, Channels]:
+        """XLA:CPU stores a plain sum's terms, and vectorises a joint one only if it is short."""
         shape = len(a), largest_divisor(a.shape[1], 8), -1, *a.shape[2:]
-        lines, zeros = [x.reshape(shape) for x in pair], list(np.zeros(2, a.dtype))
-        return plain(*lax.reduce(lines, zeros, lambda p, q: [p[0] + q[0], p[1] + q[1]], [1]))
+        first, second = jointly([x.reshape(shape) for x in pair], [1])
+        return _sum(first, mask), _sum(second, mask)
 
-    return lax.platform_dependent(a, b, cpu=joint, default=plain)
+    return lax.platform_dependent(mask, a, b, cpu=by_lines, default=at_once)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(4, 5))
@@ -65,9 +66,10 @@ def batch_norm_celu(
 
     Under `jit` the sums span every device. No gradient flows through the returned statistics.
     """
+    y, mask = lax.optimization_barrier((y, mask))
     wide, count = y.astype(scale.dtype), sample_count(y, mask, scale.dtype)
-    # Moments about a rough mean, from one line in eight, take one pass and lose no precision.
-    sample = wide[:, ::8]
+    # Moments about a rough mean, from the middle line, take one pass and lose no precision.
+    sample = wide[:, y.shape[1] // 2, None]
     rough = _sum(sample, mask) / sample_count(sample, mask, scale.dtype)
     first, second = (total / count for total in _sums(wide - rough, (wide - rough) ** 2, mask))
     mean, variance = rough + first, jnp.maximum(second - first**2, 0)
@@ -90,10 +92,10 @@ def _backward(_epsilon: float, alpha: float | None, saved: tuple, cotangents: tu
         return normalised, dout.astype(scale.dtype) * _celu_slope(normalised * scale + bias, alpha)
 
     # Without a barrier before each pass, XLA stores what the passes have in common.
-    y, dout = lax.optimization_barrier((y, cotangents[0]))
+    y, dout, mask = lax.optimization_barrier((y, cotangents[0], mask))
     normalised, dz = recompute(y, dout)
     dscale, dbias = _sums(dz * normalised, dz, mask)
-    y, dout, dscale = lax.optimization_barrier((y, dout, dscale))
+    y, dout, mask, dscale = lax.optimization_barrier((y, dout, mask, dscale))
     normalised, dz = recompute(y, dout)
     count = sample_count(y, mask, scale.dtype)
     dy = (dz - dbias / count - normalised * (dscale / count)) * (inverse_deviation * scale)

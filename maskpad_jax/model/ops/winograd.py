@@ -19,8 +19,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
+from maskpad_jax.model.ops import pooling
 from maskpad_jax.model.ops.divisors import largest_divisor
+from maskpad_jax.model.ops.products import product
 
 if TYPE_CHECKING:
     from maskpad_jax.model.shapes import Images, Kernel, Spectrum, Tiles
@@ -36,7 +39,6 @@ G, A_T, B_T = _evaluation(3), _evaluation(4).T, np.linalg.inv(_evaluation(6)).T
 
 # Has XLA store a value. Fused into the next half of a transform, it is computed many times over.
 _store = lax.optimization_barrier
-_product = functools.partial(jnp.einsum, precision="highest")  # also on an accelerator
 
 
 def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
@@ -47,23 +49,23 @@ def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
     return functools.reduce(jnp.add, products)
 
 
-def transform_kernel(kernel: Kernel) -> Spectrum:
-    """`G g G^T`."""
-    return _over_taps(np.kron(G, G), kernel)
+def transform_kernel(kernel: Kernel, precision: str) -> Spectrum:
+    """`G g G^T`, in the precision that the products are to have."""
+    return _over_taps(np.kron(G, G), kernel).astype(precision)
 
 
 def _over_taps(matrix: np.ndarray, kernel: Array) -> Array:
     """Applies a matrix to the taps of every pair of channels."""
     taps = kernel.reshape(matrix.shape[1], -1)
-    return _product("ab,bc->ac", matrix.astype(kernel.dtype), taps).reshape(-1, *kernel.shape[-2:])
+    return product("ab,bc->ac", matrix.astype(kernel.dtype), taps).reshape(-1, *kernel.shape[-2:])
 
 
-def _transform_input(lines: Array) -> Tiles:
+def _transform_input(lines: Array, precision: DTypeLike) -> Tiles:
     """`B^T d B` for every tile of a strip, from its lines as `_Strips.read` gives them."""
     _, depth, _, channels = lines.shape
     x = _store(_mix(B_T, list(_store(lines)), 0)).reshape(6, depth, -1, 4, channels)
     columns = [x[:, :, :-1, j] for j in range(4)] + [x[:, :, 1:, j] for j in range(2)]
-    return _store(_mix(B_T, columns, 1)).reshape(36, -1, channels)
+    return _store(_mix(B_T, columns, 1).astype(precision)).reshape(36, -1, channels)
 
 
 def _transform_output(m: Tiles, depth: int, pool: bool) -> list[Array]:
@@ -76,12 +78,13 @@ def _transform_output(m: Tiles, depth: int, pool: bool) -> list[Array]:
     return [_mix(A_T[i::step], list(m[..., j, :]), 1) for i, j in np.ndindex(step, step)]
 
 
-def _transform_output_transposed(y: Array) -> Tiles:
+def _transform_output_transposed(y: Array, precision: DTypeLike) -> Tiles:
     """`A y A^T`, from [tile row, line, x, channel]."""
     depth, _, _, channels = y.shape
     y = _store(y)
     y = _store(_mix(A_T.T, [y[:, i] for i in range(4)], 0)).reshape(6, depth, -1, 4, channels)
-    return _store(_mix(A_T.T, [y[..., j, :] for j in range(4)], 1)).reshape(36, -1, channels)
+    y = _mix(A_T.T, [y[..., j, :] for j in range(4)], 1)
+    return _store(y.astype(precision)).reshape(36, -1, channels)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,15 +142,6 @@ class _Strips:
         return y.reshape(self.batch, -1, *y.shape[3:])[:, :height, :width]
 
 
-def _pool(corners: Sequence[Array]) -> tuple[Array, Array]:
-    """Each 2x2 window's maximum, and which corner held it. The first wins a tie."""
-    a, b, c, d = corners
-    top, bottom = jnp.maximum(a, b), jnp.maximum(c, d)
-    code = functools.partial(jnp.asarray, dtype=a.dtype)
-    winner = jnp.where(top >= bottom, jnp.where(a >= b, code(0), 1), jnp.where(c >= d, code(2), 3))
-    return jnp.maximum(top, bottom), winner.astype(jnp.int8)
-
-
 def convolve(
     x: Images, spectrum: Spectrum, pool: bool, finish: Callable[[Array], Array] = lambda y: y
 ) -> tuple[Images, Array | None]:
@@ -158,9 +152,9 @@ def convolve(
     strips = _Strips.of(x, spectrum.shape[2])
 
     def one_strip(tile_rows: Array) -> tuple[Array, Array | None]:
-        products = _product("ati,aio->ato", _transform_input(strips.read(x, tile_rows)), spectrum)
-        corners = _transform_output(products, strips.depth, pool)
-        y, winners = _pool(corners) if pool else (corners[0], None)
+        tiles = _transform_input(strips.read(x, tile_rows), spectrum.dtype)
+        corners = _transform_output(product("ati,aio->ato", tiles, spectrum), strips.depth, pool)
+        y, winners = pooling.first_largest(corners) if pool else (corners[0], None)
         return finish(y), winners
 
     height, width = (side // 2 if pool else side for side in x.shape[1:3])
@@ -168,18 +162,18 @@ def convolve(
     return jax.tree.map(lambda y: strips.join(y, height, width), results)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def conv(x: Images, kernel: Kernel, pool: bool) -> Images:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def conv(x: Images, kernel: Kernel, pool: bool, precision: str) -> Images:
     """`convolve`, with a gradient. XLA's own kernel gradient is several times slower."""
-    return _forward(x, kernel, pool)[0]
+    return _forward(x, kernel, pool, precision)[0]
 
 
-def _forward(x: Images, kernel: Kernel, pool: bool) -> tuple[Images, tuple]:
-    y, winners = convolve(x, transform_kernel(kernel), pool)
+def _forward(x: Images, kernel: Kernel, pool: bool, precision: str) -> tuple[Images, tuple]:
+    y, winners = convolve(x, transform_kernel(kernel, precision), pool)
     return y, (x, kernel, winners)
 
 
-def _backward(_pool: bool, saved: tuple, dy: Images) -> tuple[Images, Kernel]:
+def _backward(_pool: bool, precision: str, saved: tuple, dy: Images) -> tuple[Images, Kernel]:
     """`dx` is `dy` convolved with the kernel turned round.
 
     The kernel's gradient is that convolution's own against `x`, so the two share `dy`'s tiles.
@@ -188,17 +182,17 @@ def _backward(_pool: bool, saved: tuple, dy: Images) -> tuple[Images, Kernel]:
     strips = _Strips.of(x, kernel.shape[3])
     kernel, dy = _store((kernel, dy))  # so that the spectrum is made when it is needed
     turned = np.kron(G, G)[:, ::-1]
-    spectrum = _over_taps(turned, kernel)
+    spectrum = _over_taps(turned, kernel).astype(precision)
 
     def one_strip(dspectrum: Spectrum, strip: tuple[Array, Array]) -> tuple[Spectrum, Array]:
         tile_rows, x = strip
-        tiles = _transform_input(strips.read(dy, tile_rows, winners))
-        dspectrum += _product("ati,ato->aio", _transform_output_transposed(x), tiles)
-        products = _product("ato,aio->ati", tiles, spectrum)
+        tiles = _transform_input(strips.read(dy, tile_rows, winners), precision)
+        dspectrum += product("ati,ato->aio", _transform_output_transposed(x, precision), tiles)
+        products = product("ato,aio->ati", tiles, spectrum)
         return dspectrum, _transform_output(products, strips.depth, pool=False)[0]
 
     each = strips.tile_rows(), strips.split(x)
-    dspectrum, dx = lax.scan(one_strip, jnp.zeros_like(spectrum), each)
+    dspectrum, dx = lax.scan(one_strip, jnp.zeros_like(spectrum, kernel.dtype), each)
     return strips.join(dx, *x.shape[1:3]), _over_taps(turned.T, dspectrum).reshape(kernel.shape)
 
 
