@@ -30,7 +30,7 @@ def main() -> None:
             if (part, name) != ("train", "pretrained"):  # It is frozen: see the part `recipe`.
                 _networks(part, name, on_cpu, args)
     if "overheads" in args.parts:
-        epoch = Job(contest.STEPS_PER_EPOCH * (8 if on_cpu else 36))
+        epoch = Job(8, steps=7) if on_cpu else Job(36, steps=200)
         contest.hold("the bare step", "overheads.train", epoch, ["the training loop"], args)
         folder = Job(32 if on_cpu else 512)
         contest.hold("bare inference", "overheads.predict", folder, ["predict on files"], args)
@@ -50,7 +50,7 @@ def _networks(part: str, name: str, on_cpu: bool, args: argparse.Namespace) -> N
     )
     for precision in (args.precisions or "float32," * on_cpu + "bfloat16").split(","):
         for batch in map(int, (args.batches or usual).split(",")):
-            job = Job(batch, network, precision)
+            job = Job(batch, network, precision, steps=1 if on_cpu else 10)
             rivals = peers.entrants(job, training, on_cpu)
             if on_cpu and "lax" in args.only:  # It takes minutes.
                 rivals.append("maskpad, plain lax")

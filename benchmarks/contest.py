@@ -26,7 +26,6 @@ TURN_SECONDS = 0.5
 STEADY = 0.025  # Turns go on until the ratio's standard error is this share of it.
 OUTCLASSED = 1.3  # A peer that takes this many times as long as the fastest gets no more turns.
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
-STEPS_PER_EPOCH = 7  # where the training loop is timed
 # What the `maskpad` command sets for itself. Every contestant gets it, and PyTorch its own switch.
 _ENVIRONMENT = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
@@ -76,7 +75,7 @@ def _contestant(pipe: Connection, entry: str, name: str, job: Job) -> None:
         while (elapsed := time.perf_counter() - start) < TURN_SECONDS:
             work()
             calls += 1
-        pipe.send(elapsed / calls / job.batch)
+        pipe.send(elapsed / calls / job.batch / job.steps)
     pipe.send(_peak_bytes())
 
 

@@ -31,9 +31,10 @@ NETWORKS = {
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    batch: int  # the images in one call of the work
+    batch: int
     network: Network = NETWORKS["paper"]
     precision: str = "auto"
+    steps: int = 1  # in one call of the work, which waits only for the last, as a real loop does
 
     def rows(self) -> tuple[np.ndarray, np.ndarray]:
         """Random crops and labels."""

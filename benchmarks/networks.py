@@ -25,7 +25,8 @@ def train(name: str, job: Job) -> Work:
 
     def work() -> float:
         nonlocal state
-        state, loss = step(state, devices.put_rows(rows, mesh), 6.7e-4)
+        for _ in range(job.steps):
+            state, loss = step(state, devices.put_rows(rows, mesh), 6.7e-4)
         return float(loss)
 
     return work
@@ -37,7 +38,8 @@ def infer(name: str, job: Job) -> Work:
     from maskpad_jax.inference.jax_scorer import JaxScorer
 
     scorer, (crops, _) = JaxScorer(*_ours(name, job, training=False)), job.rows()
-    return lambda: np.asarray(scorer(crops).scores[f"{scorer.head}_probability"])
+    score = f"{scorer.head}_probability"
+    return lambda: np.concatenate([scorer(crops).scores[score] for _ in range(job.steps)])
 
 
 def _ours(name: str, job: Job, training: bool) -> Any:

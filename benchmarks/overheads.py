@@ -1,6 +1,5 @@
 """What training and prediction do around their steps, against the bare steps."""
 
-import dataclasses
 import itertools
 import os
 import pathlib
@@ -8,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 
 from benchmarks import networks, samples
-from benchmarks.contest import STEPS_PER_EPOCH, US
+from benchmarks.contest import US
 from benchmarks.jobs import Job, Work
 from maskpad_jax import config_files
 from maskpad_jax.data import selection
@@ -19,15 +18,13 @@ from maskpad_jax.training.loop import Trainer
 from maskpad_jax.training.recipe import Recipe
 
 
-def train(name: str, epoch: Job) -> Work:
-    job = dataclasses.replace(epoch, batch=epoch.batch // STEPS_PER_EPOCH)
-    if name == US:
-        step = networks.train(name, job)
-        return lambda: [step() for _ in range(STEPS_PER_EPOCH)]
-    return _epochs(job.network.width, job.network.size, job.batch).__next__
+def train(name: str, job: Job) -> Work:
+    """The loop's work is an epoch of `job.steps`."""
+    return networks.train(name, job) if name == US else _epochs(job).__next__
 
 
-def _epochs(width: int, size: int, batch: int) -> Iterator[None]:
+def _epochs(job: Job) -> Iterator[None]:
+    width, size, batch = job.network.width, job.network.size, job.batch
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TFDS_DATA_DIR"] = folder
         root = samples.photos(pathlib.Path(folder, "photos"), 10 * batch, size)
@@ -40,7 +37,7 @@ def _epochs(width: int, size: int, batch: int) -> Iterator[None]:
         splits = selection.prepare(settings.data)[0].splits
         data = TrainingSet.of(splits["train"], settings)
         trainer = Trainer(Recipe(settings), data, splits["dev"], storage.locate(folder))
-        trainer.steps_per_epoch = STEPS_PER_EPOCH
+        trainer.steps_per_epoch = job.steps
         for epoch in itertools.count(1):
             trainer.train_epoch(epoch, 1e-4)
             yield

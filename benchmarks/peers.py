@@ -112,15 +112,21 @@ def pytorch(name: str, job: Job, training: bool) -> Work:
             forward, options={"freezing": not training} | dict.fromkeys(tuning, True)
         )
 
-    def work() -> Any:
-        with torch.set_grad_enabled(training):
-            result = forward(pixels.to(device, non_blocking=True))
+    def step() -> Any:
+        result = forward(pixels.to(device, non_blocking=True))
         if not training:
-            return result.cpu()
+            return result.to("cpu", non_blocking=True)
         result.backward()
         adam.step()
         adam.zero_grad()
-        return result.item()
+        return result
+
+    def work() -> Any:
+        with torch.set_grad_enabled(training):
+            results = [step() for _ in range(job.steps)]
+        if on_gpu:
+            torch.cuda.synchronize()
+        return results[-1]
 
     return work
 

@@ -27,7 +27,8 @@ class Recipe:
     ) -> None:
         """`optimizer` and `loss` replace the config's. docs/extending.md describes them."""
         self.config, self.optimizer, self.loss = config, optimizer, loss
-        self.compute = Compute.choose(config.model.conv, config.model.precision)
+        self.compute = Compute.choose(config.model.conv, config.model.precision, training=True)
+        self.scoring = Compute.choose(config.model.conv, config.model.precision)  # of dev and test
         self.source = Model.load(config.train.init_from) if config.train.init_from else None
         if self.source:
             self._adopt(self.source)

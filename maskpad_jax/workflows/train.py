@@ -133,7 +133,7 @@ def _train_and_evaluate(
         seen=leaks.seen_after(dataset, ancestors, "train", "dev"),
     )
     point = OperatingPoint(between_medians=model.between_medians)
-    found = Results.measure(model, recipe.compute, dataset, point, trainer.memo)
+    found = Results.measure(model, recipe.scoring, dataset, point, trainer.memo)
     history = trainer.progress.history
     found.metrics.epochs, found.metrics.best_epoch = len(history), schedule.best_epoch(history)
     return model.with_thresholds(found.thresholds), found

@@ -62,7 +62,7 @@ def check_lowering():
         jax.ShapeDtypeStruct((40, 224, 224, 3), np.uint8),
     )
     for platform in ("tpu", "cuda"):
-        compute = Compute.choose(platform=platform)
+        compute = Compute("lax", "bfloat16")
         network = jax.eval_shape(lambda w, c=compute: scorer.fold(arch, c, w), state.weights)
         leaves, structure = jax.tree.flatten(network.streams["cdc"])
         stream = scorer.sharded(
