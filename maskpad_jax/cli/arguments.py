@@ -241,12 +241,21 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     p = command(
-        "crosscheck", "compare every number with the PyTorch reference", "", "runs/demo --steps=20"
+        "crosscheck",
+        "compare every number of a step on this host's devices with a reference in float64",
+        "",
+        "runs/demo --steps=20",
+        "--reference=jax",
     )
     p.add_argument("model", metavar="MODEL", nargs="?", help=f"{_MODEL} (default: random weights)")
     config(p, "dual")
     p.add_argument(
-        "--steps", type=int, default=3, metavar="N", help="Adam steps in float64 (default: 3)"
+        "--steps", type=int, default=3, metavar="N", help="Adam steps against PyTorch (default: 3)"
+    )
+    p.add_argument(
+        "--reference",
+        choices=["pytorch", "jax"],
+        help="PyTorch, or JAX on the CPU (default: PyTorch if it is installed)",
     )
 
     p = command(

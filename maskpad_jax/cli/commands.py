@@ -108,7 +108,7 @@ def crossval(args: Namespace) -> None:
     from maskpad_jax.training import cluster
     from maskpad_jax.workflows.crossval import crossval
 
-    cluster.join(None)
+    cluster.start_alone()
     workdir = args.workdir or f"{_default_folder(args.config)}-{args.hold_out}"
     found = crossval(
         settings, config_files.name_of(args.config), args.hold_out, workdir, args.seeds
@@ -122,7 +122,7 @@ def sweep(args: Namespace) -> None:
     from maskpad_jax.training import cluster
     from maskpad_jax.workflows.sweep import sweep
 
-    cluster.join(None)
+    cluster.start_alone()
     workdir = args.workdir or f"{_default_folder(args.config)}-sweep"
     print(sweep(settings, workdir, args.trials))
 
@@ -142,16 +142,17 @@ def convert(args: Namespace) -> None:
 
 
 def crosscheck(args: Namespace) -> int:
-    require_extra("torch", "torch")
+    if args.reference == "pytorch":
+        require_extra("torch", "torch")
     settings = config_files.load(args.config or "dual", args.overrides)
     from maskpad_jax.workflows import crosscheck
 
-    failures = []
-    for check in crosscheck.run(args.model, settings, args.steps):
+    reference, failures = crosscheck.choose_reference(args.reference), []
+    for check in crosscheck.run(args.model, settings, args.steps, reference):
         print(check.table(), end="\n\n", flush=True)
         if check.first_failure:
             failures.append(f"DISAGREES, first at {check.first_failure}, in {check.title}.")
-    print(failures[0] if failures else "Everything agrees.")
+    print(failures[0] if failures else f"Everything agrees. The reference was {reference}.")
     return int(bool(failures))
 
 

@@ -16,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = arguments.parse(sys.argv[1:] if argv is None else argv)
     process.configure()
     try:
+        process.choose_devices(args.command)
         from maskpad_jax.cli import commands
 
         if source := getattr(args, "backbones", None):

@@ -51,6 +51,19 @@ def configure() -> None:
     log.setLevel(logging.INFO)
 
 
+def choose_devices(command: str) -> None:
+    """Only `train` can work with other hosts, and some commands have no use for an accelerator.
+
+    Those leave it alone, because a run may be holding it.
+    """
+    from maskpad_jax import tpu_slice
+
+    if command in ("prepare", "metrics", "compare") and "jax" not in sys.modules:
+        os.environ["JAX_PLATFORMS"] = "cpu"
+    elif command != "train":
+        tpu_slice.keep_to_this_host()
+
+
 def _unless_orbax_s_aftermath(failure: Any) -> None:
     """After a failed save or restore, each array still in flight would print a traceback."""
     if str(failure.exc_value) != "Event loop is closed":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from maskpad_jax import forks
+from maskpad_jax import forks, tpu_slice
 from maskpad_jax.inference import onnx_model
 from maskpad_jax.inference.onnx_model import OnnxModel
 from maskpad_jax.inference.scorer import Scorer
@@ -34,6 +34,7 @@ def scorer_for(
     if isinstance(model, OnnxModel):
         return model.scorer
     forks.require_own_threads()
+    tpu_slice.keep_to_this_host()
     from maskpad_jax.inference.jax_scorer import JaxScorer
     from maskpad_jax.model import devices
     from maskpad_jax.model.ops.kernels import Compute

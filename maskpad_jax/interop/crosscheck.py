@@ -1,4 +1,4 @@
-"""Holding the JAX model against the PyTorch reference, number by number."""
+"""Holding the JAX model against a reference, number by number."""
 
 import dataclasses
 from typing import NamedTuple
@@ -12,14 +12,15 @@ from maskpad_jax.text_tables import Table
 # The relative error allowed in values, and in gradients. In a narrow precision, rounding changes
 # which pixel wins a pooling window now and then, and each such change moves a gradient by a jump.
 TOLERANCES = {"float64": (1e-9, 1e-9), "float32": (1e-4, 5e-2), "bfloat16": (5e-2, 0.5)}
-TIMES_PYTORCHS_ERROR = 10
+TIMES_REFERENCES_ERROR = 10
+PYTORCH, JAX_ON_CPU = "PyTorch", "JAX on the CPU"
 
 
 class Row(NamedTuple):
     quantity: str
     layer: str
     error: float
-    pytorch_error: float | None  # PyTorch's in the same precision, against its own float64
+    reference_error: float | None  # its error in the same precision, against its own float64
     tolerance: float
 
     @property
@@ -32,25 +33,32 @@ class Check:
     title: str
     rows: list[Row]
     rule: str
+    reference: str
 
     @classmethod
     def of(
-        cls, title: str, precision: str, ours: Trace, exact: Trace, pytorchs: Trace | None = None
+        cls,
+        title: str,
+        precision: str,
+        ours: Trace,
+        exact: Trace,
+        narrow: Trace | None = None,
+        reference: str = PYTORCH,
     ) -> "Check":
-        """Compares with PyTorch's float64 trace. `pytorchs` is its trace in our precision."""
+        """Compares with the reference's float64 trace. `narrow` is its trace in our precision."""
         for_values, for_gradients = TOLERANCES[precision]
         rule = f"Tolerance: {for_values:g}"
-        if pytorchs:
+        if narrow:
             rule += f". For gradients, the larger of {for_gradients:g} and "
-            rule += f"{TIMES_PYTORCHS_ERROR} times PyTorch's own error"
+            rule += f"{TIMES_REFERENCES_ERROR} times the reference's own error"
         rows = []
         for key, value in ours.items():
-            theirs = relative_error(pytorchs[key], exact[key]) if pytorchs else None
+            theirs = relative_error(narrow[key], exact[key]) if narrow else None
             tolerance = for_values
             if key[0] == GRADIENT:
-                tolerance = max(for_gradients, TIMES_PYTORCHS_ERROR * (theirs or 0))
+                tolerance = max(for_gradients, TIMES_REFERENCES_ERROR * (theirs or 0))
             rows.append(Row(*key, relative_error(value, exact[key]), theirs, tolerance))
-        return cls(title, rows, f"{rule}.")
+        return cls(title, rows, f"{rule}.", reference)
 
     @property
     def first_failure(self) -> str | None:
@@ -68,17 +76,18 @@ class Check:
             for layer in layers
         ]
         caption = (
-            "Errors are |ours - exact| / |exact| in the 2-norm, where exact is PyTorch in float64."
+            "Errors are |ours - exact| / |exact| in the 2-norm, "
+            f"where exact is {self.reference} in float64."
         )
-        if self.rows[0].pytorch_error is not None:
-            caption += "\nPyTorch's own error in this precision is in brackets."
+        if self.rows[0].reference_error is not None:
+            caption += "\nThe reference's own error in this precision is in brackets."
         return Table(self.title, ["layer", *quantities], lines, f"{caption}\n{self.rule}")
 
 
 def _cell(row: Row | None) -> str:
     if row is None:
         return ""
-    theirs = "" if row.pytorch_error is None else f" ({row.pytorch_error:.0e})"
+    theirs = "" if row.reference_error is None else f" ({row.reference_error:.0e})"
     return f"{'' if row.agrees else 'FAILS '}{row.error:.1e}{theirs}"
 
 

@@ -1,6 +1,6 @@
 """`maskpad_jax.train` and `maskpad_jax.evaluate`: the commands, for a script or a notebook."""
 
-from maskpad_jax import config_files, forks, jobs
+from maskpad_jax import config_files, forks, jobs, tpu_slice
 from maskpad_jax.io import storage
 from maskpad_jax.metrics.calibration import OperatingPoint
 from maskpad_jax.metrics.schema import Metrics
@@ -20,6 +20,7 @@ def train(
     """Starts the run in `workdir`, or goes on with it. `config` is a `ConfigDict`, name or file."""
     forks.require_own_threads()
     with jobs.showing_progress():
+        tpu_slice.keep_to_this_host()
         settings, name = config_files.load(config), config_files.name_of(config)
         return training.train(settings, workdir, name, optimizer=optimizer, loss=loss)
 
@@ -37,6 +38,7 @@ def evaluate(
     forks.require_own_threads()
     point = OperatingPoint(apcer) if calibrate or apcer is not None else None
     with jobs.showing_progress():
+        tpu_slice.keep_to_this_host()
         return evaluating.evaluate(
             model, config_files.load(config), workdir, detector, point
         ).metrics

@@ -72,7 +72,7 @@ def test_an_ablation_changes_one_thing(name, changed):
 @pytest.mark.parametrize(
     ("command", "extra"),
     [
-        ("crosscheck", "torch"),
+        ("crosscheck --reference=pytorch", "torch"),
         ("convert a.safetensors b.onnx", "onnx"),
         ("identify", "recognition"),
         ("sweep --config=demo", "sweep"),

@@ -2,7 +2,8 @@ import dataclasses
 
 import pytest
 
-from maskpad_jax.interop import crosscheck, traces
+from maskpad_jax.inference import jax_scorer
+from maskpad_jax.interop import crosscheck, torch_traces
 from maskpad_jax.interop.crosscheck import Check
 from maskpad_jax.model.architecture import Architecture
 from maskpad_jax.model.network import initial_weights
@@ -17,7 +18,10 @@ BATCHES = crosscheck.random_batches(20, 4, support.SIZE, 3)
 def check(ours, theirs, our_weights, their_weights, steps=0):
     got = jax_trace(ours, our_weights, Compute("lax", "float64"), BATCHES, steps)
     return Check.of(
-        "", "float64", got, traces.torch_trace(theirs, their_weights, "float64", BATCHES, steps)
+        "",
+        "float64",
+        got,
+        torch_traces.torch_trace(theirs, their_weights, "float64", BATCHES, steps),
     )
 
 
@@ -44,7 +48,7 @@ def test_the_fast_cpu_path_at_full_size_is_as_good_as_pytorch_s_float32():
     arch, batches = Architecture(), crosscheck.random_batches(1, 2, 224, 3)
     weights = initial_weights(arch, 0)
     theirs = (
-        traces.torch_trace(arch, weights, precision, batches, 0)
+        torch_traces.torch_trace(arch, weights, precision, batches, 0)
         for precision in ("float64", "float32")
     )
     rows = Check.of(
@@ -52,7 +56,7 @@ def test_the_fast_cpu_path_at_full_size_is_as_good_as_pytorch_s_float32():
     ).rows
     assert max(row.error for row in rows if row.quantity != "gradient") < 1e-4
     gradients = [row for row in rows if row.quantity == "gradient"]
-    assert max(row.error for row in gradients) < 10 * max(row.pytorch_error for row in gradients)
+    assert max(row.error for row in gradients) < 10 * max(row.reference_error for row in gradients)
 
 
 @pytest.mark.parametrize(("change", "transposed", "layer"), [
@@ -79,6 +83,30 @@ def test_the_command_passes_on_a_trained_model_and_fails_on_a_wrong_reference(
         and "Everything agrees" in out
         and "float32, lax convolutions, 16 px, on cpu" in out
     )
-    monkeypatch.setattr(traces.reference, "tempered", traces.reference.probability)
+    monkeypatch.setattr(torch_traces.reference, "tempered", torch_traces.reference.probability)
     status, out, _ = maskpad(*flags)
     assert status == 1 and "first at score.tempered" in out
+
+
+def test_without_pytorch_every_device_is_checked_against_the_cpu_in_float64(run):
+    out = support.python(
+        "import sys; sys.modules['torch'] = None; from maskpad_jax.cli.main import main; "
+        f"sys.exit(main(['crosscheck', '{run}', '--config.model.precision=bfloat16']))",
+        JAX_NUM_CPU_DEVICES="4",
+        JAX_PLATFORMS="cpu",
+    )
+    assert "bfloat16, lax convolutions, 16 px, on 4 x cpu" in out and "PyTorch" not in out
+    assert "Everything agrees. The reference was JAX on the CPU." in out
+
+
+def test_against_the_cpu_a_faulty_device_is_caught_at_its_layer(run, maskpad, monkeypatch):
+    convolve = Compute.convolve
+
+    def faulty(self, x, kernel, *rest, **options):
+        is_hit = self.precision != "float64" and kernel.shape[2] == 3
+        return convolve(self, x, kernel[::-1] if is_hit else kernel, *rest, **options)
+
+    monkeypatch.setattr(Compute, "convolve", faulty)
+    monkeypatch.setattr(jax_scorer, "sharded", jax_scorer.sharded.__wrapped__)  # Keep no fault.
+    status, out, _ = maskpad("crosscheck", run, "--reference=jax", "--config.model.conv=lax")
+    assert status == 1 and "first at vanilla.stem (output)" in out

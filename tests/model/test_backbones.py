@@ -15,7 +15,7 @@ from maskpad_jax.errors import InputError
 from maskpad_jax.faces.crops import Preprocessing
 from maskpad_jax.inference.jax_scorer import JaxScorer, fold
 from maskpad_jax.inference.onnx_scorer import OnnxScorer
-from maskpad_jax.interop import crosscheck, onnx_export, tensors, traces
+from maskpad_jax.interop import crosscheck, onnx_export, tensors, torch_traces
 from maskpad_jax.model import devices
 from maskpad_jax.model.architecture import Architecture
 from maskpad_jax.model.backbones import registry
@@ -50,7 +50,7 @@ def mixed():
 def test_training_and_inference_equal_the_pytorch_twins_in_float64():
     weights, batches = initial_weights(BUILT_IN, 0), crosscheck.random_batches(3, 4, SIZE, 3)
     ours = jax_trace(BUILT_IN, weights, Compute("lax", "float64"), batches, 3)
-    exact = traces.torch_trace(BUILT_IN, weights, "float64", batches, 3)
+    exact = torch_traces.torch_trace(BUILT_IN, weights, "float64", batches, 3)
     assert crosscheck.Check.of("", "float64", ours, exact).first_failure is None
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from tests import support
 from tests.support import finish, start, train_flags
+from tests.training.test_checkpoints import contents
 from tests.training.test_run import assert_same_results
 
 pytestmark = pytest.mark.slow
@@ -86,6 +87,44 @@ def test_a_checkpoint_from_eight_devices_resumes_on_one_and_on_two_hosts(run, ph
     assert "Resuming at step 7" in outputs[0]
     assert_close(tmp_path / "a", run)
     assert_close(tmp_path / "b", run)
+
+
+UNREADABLE_CHECKPOINT = """
+import errno
+from maskpad_jax.training import snapshots
+
+def read(folder):
+    raise OSError(errno.EIO, "Input/output error")
+
+snapshots.read = read
+"""
+
+
+def test_if_one_host_cannot_restore_both_stop_and_the_checkpoints_stay(run, photos, tmp_path):
+    folder = shutil.copytree(run, tmp_path / "run")
+    (fault := tmp_path / "fault.py").write_text(UNREADABLE_CHECKPOINT)
+    flags, before = train_flags(photos, folder, train__epochs=4), contents(folder / "checkpoints")
+    outputs = [finish(host, 1) for host in start_hosts(flags, [*flags, f"--backbones={fault}"])]
+    assert "another host could not read" in outputs[0] and "Input/output error" in outputs[1]
+    assert contents(folder / "checkpoints") == before
+
+
+def test_two_hosts_go_back_together_from_a_damaged_checkpoint(run, photos, tmp_path):
+    folder = shutil.copytree(run, tmp_path / "run")
+    (folder / "checkpoints/3/record/metadata").write_text("{")
+    (folder / "metrics.json").unlink()
+    outputs = [finish(host) for host in start_hosts(*[train_flags(photos, folder)] * 2)]
+    assert all("Going back to 2" in output for output in outputs)
+    assert_close(folder, run)
+
+
+def test_a_host_that_waits_alone_gives_up_and_says_why(photos, tmp_path):
+    (brief := tmp_path / "brief.py").write_text(
+        "from maskpad_jax.training import cluster\ncluster.MEETING_SECONDS = 1"
+    )
+    flags = f"--coordinator=127.0.0.1:{free_port()}", "--hosts=2", "--host-id=0"
+    host = start(*train_flags(photos, tmp_path), *flags, f"--backbones={brief}")
+    assert "Start the same command on every host" in finish(host, 1)
 
 
 def test_hosts_that_do_not_share_the_run_folder_all_say_so(photos, tmp_path):
