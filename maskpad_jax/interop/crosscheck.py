@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskpad_jax.interop.traces import GRADIENT, Batches, Trace
+from maskpad_jax.interop.traces import GRADIENT, STATISTIC, Batches, Trace
 from maskpad_jax.io import pictures
 from maskpad_jax.text_tables import Table
 
@@ -48,15 +48,18 @@ class Check:
         """Compares with the reference's float64 trace. `narrow` is its trace in our precision."""
         for_values, for_gradients = TOLERANCES[precision]
         rule = f"Tolerance: {for_values:g}"
+        if for_gradients != for_values:
+            rule += f", and {for_gradients:g} for gradients"
         if narrow:
-            rule += f". For gradients, the larger of {for_gradients:g} and "
-            rule += f"{TIMES_REFERENCES_ERROR} times the reference's own error"
+            rule += f". Gradients and statistics may have {TIMES_REFERENCES_ERROR} times the "
+            rule += "reference's own error"
         rows = []
         for key, value in ours.items():
             theirs = relative_error(narrow[key], exact[key]) if narrow else None
-            tolerance = for_values
-            if key[0] == GRADIENT:
-                tolerance = max(for_gradients, TIMES_REFERENCES_ERROR * (theirs or 0))
+            tolerance = for_gradients if key[0] == GRADIENT else for_values
+            # A central difference has a mean near 0, of which any rounding is a large share.
+            if key[0] in (GRADIENT, STATISTIC):
+                tolerance = max(tolerance, TIMES_REFERENCES_ERROR * (theirs or 0))
             rows.append(Row(*key, relative_error(value, exact[key]), theirs, tolerance))
         return cls(title, rows, f"{rule}.", reference)
 

@@ -90,7 +90,7 @@ def _on_devices(
     ours = jax_trace(arch, weights, compute, batches, 0, mesh)
     exact = _reference_trace(reference, arch, weights, "float64", batches, 0)
     # A tolerance of so many times our own error would let any gradient pass.
-    is_ours = reference == JAX_ON_CPU and devices.is_cpu(mesh) and compute.conv == "lax"
+    is_ours = reference == JAX_ON_CPU and (mesh, compute.conv) == (devices.lone_mesh("cpu"), "lax")
     narrow = None if is_ours else _reference_trace(reference, arch, weights, precision, batches, 0)
     hardware = f"{mesh.size} x " * (mesh.size > 1) + mesh.devices.flat[0].device_kind
     title = f"{precision}, {compute.conv} convolutions, {size} px, on {hardware}"

@@ -1,5 +1,6 @@
 import dataclasses
 
+import numpy as np
 import pytest
 
 from maskpad_jax.inference import jax_scorer
@@ -110,3 +111,12 @@ def test_against_the_cpu_a_faulty_device_is_caught_at_its_layer(run, maskpad, mo
     monkeypatch.setattr(jax_scorer, "sharded", jax_scorer.sharded.__wrapped__)  # Keep no fault.
     status, out, _ = maskpad("crosscheck", run, "--reference=jax", "--config.model.conv=lax")
     assert status == 1 and "first at vanilla.stem (output)" in out
+
+
+def test_a_mean_near_zero_may_be_as_far_off_as_the_reference_s_but_an_output_may_not():
+    def agrees(quantity, ours, theirs):
+        each = ({(quantity, "stem"): np.array([value])} for value in (ours, 1.0, theirs))
+        return Check.of("", "bfloat16", *each).first_failure is None
+
+    assert agrees("statistic", 1.4, 0.7)
+    assert not agrees("statistic", 1.4, 1.001) and not agrees("output", 1.4, 0.7)
