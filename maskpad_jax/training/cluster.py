@@ -78,7 +78,7 @@ def _initialise(cluster: Cluster) -> None:
             cluster.hosts,
             cluster.host_id,
             local_device_ids=None if is_given else launchers.own_gpus(),
-            cluster_detection_method="deactivate" if is_given else None,
+            cluster_detection_method="deactivate" if is_given else launchers.detection_method(),
             coordinator_bind_address=cluster.coordinator if is_local else None,
             initialization_timeout=MEETING_SECONDS + 60,
             shutdown_timeout_seconds=60,
@@ -89,7 +89,7 @@ def _initialise(cluster: Cluster) -> None:
 
 def _how_to_meet() -> str:
     by_hand = "give --coordinator=HOST:PORT --hosts=N --host-id=I."
-    if "OMPI_COMM_WORLD_SIZE" in os.environ:
+    if launchers.detection_method() == "mpi4py":
         return f"Under Open MPI 5, install mpi4py, or {by_hand}"
     if launchers.lacks_srun():
         return "Start the command with srun, or leave out --distributed to run it as one process."

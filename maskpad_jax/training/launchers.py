@@ -19,6 +19,12 @@ def lacks_srun() -> bool:
     return "SLURM_JOB_ID" in os.environ and not is_task
 
 
+def detection_method() -> str | None:
+    """JAX 0.10 knows Open MPI only by a variable that version 5 has dropped."""
+    is_5 = "OMPI_COMM_WORLD_SIZE" in os.environ and "OMPI_MCA_orte_hnp_uri" not in os.environ
+    return "mpi4py" if is_5 else None
+
+
 def own_gpus() -> list[int] | None:
     """This task's equal share of the GPUs that it sees, or None to leave the choice to JAX.
 
