@@ -3,46 +3,21 @@
 import dataclasses
 import hashlib
 import json
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from array_record.python.array_record_data_source import ArrayRecordDataSource
 from etils import epath
 from jaxtyping import Float
-from tensorflow_datasets.proto import tf_example_pb2
 
 from maskpad_jax import labels
 from maskpad_jax.data import sources
-from maskpad_jax.errors import DamagedError
+from maskpad_jax.data.shards import Crops, Shards, how_to_rebuild
 from maskpad_jax.io import storage
 from maskpad_jax.io.pictures import Picture
 from maskpad_jax.metrics.score_file import factorise, text_column
 from tfds_builders.folder import NO_SPLIT
 from tfds_builders.keyed import INFO_FILE, SOURCE_FILE
-
-
-class _Shards:
-    def __init__(self, folder: epath.Path, split: str) -> None:
-        self._folder, self._split = folder, split
-        self._source: Any = None
-        self._opening = threading.Lock()
-
-    def pixels(self, record: int) -> bytes:
-        try:
-            with self._opening:
-                if self._source is None:
-                    files = self._folder.glob(f"*-{self._split}.array_record-*")
-                    self._source = ArrayRecordDataSource(sorted(map(str, files)))
-            # Three times as fast as TFDS's decoding, which also parses the features that we skip.
-            example = tf_example_pb2.Example.FromString(self._source[record])
-        except (RuntimeError, ValueError, IndexError) as error:
-            raise DamagedError(
-                f"Cannot read the {self._split} shards in {self._folder} ({error}). "
-                f"{_how_to_rebuild(self._folder)}"
-            ) from None
-        return example.features.feature["image"].bytes_list.value[0]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +43,7 @@ class Split:
     record: np.ndarray
 
     @classmethod
-    def of(cls, folder: epath.Path, name: str, image_size: int, index: dict[str, Any]) -> "Split":
+    def of(cls, shards: Shards, name: str, image_size: int, index: dict[str, Any]) -> "Split":
         count = len(index["path"])
         faces = index.get("faces") or dict.fromkeys(
             ("content", "box", "picture_size", "colour"), [None] * count
@@ -87,7 +62,7 @@ class Split:
             picture_size=np.array([size or [np.nan] * 2 for size in faces["picture_size"]], float),
             colour=np.array(faces["colour"], float),
             is_precropped=np.zeros(count, bool),
-            shards=np.full(count, _Shards(folder, name)),
+            shards=np.full(count, shards),
             record=np.arange(count),
         )
 
@@ -139,9 +114,12 @@ class Split:
     def __len__(self) -> int:
         return len(self.path)
 
+    @property
+    def crops(self) -> Crops:
+        return Crops(self.image_size, self.shards, self.record)
+
     def __getitem__(self, row: int) -> Picture:
-        pixels = self.shards[row].pixels(int(self.record[row]))
-        return np.frombuffer(pixels, np.uint8).reshape(self.image_size, self.image_size, 3)
+        return self.crops[row]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,9 +139,10 @@ class Dataset:
         image = read(folder, "features.json")["featuresDict"]["features"]["image"]
         size = int(image["tensor"]["shape"]["dimensions"][0])
         splits, digests = {}, {}
-        for name in [name for name in wanted if name in split_names(folder)]:
+        lengths = _shard_lengths(folder)
+        for name in [name for name in wanted if name in lengths]:
             index = read(folder, f"index-{name}.json")
-            splits[name] = Split.of(folder, name, size, index)
+            splits[name] = Split.of(Shards(folder, name, lengths[name]), name, size, index)
             index.pop("faces", None)  # The pixels' checksum covers them.
             digests[name] = hashlib.sha256(json.dumps(index).encode()).hexdigest()[:12]
         return cls(folder, splits, read(folder, SOURCE_FILE)["notes"], digests)
@@ -239,12 +218,13 @@ class Dataset:
 
 
 def read(folder: epath.Path, name: str) -> Any:
-    return storage.read_json(folder / name, advice=_how_to_rebuild(folder))
+    return storage.read_json(folder / name, advice=how_to_rebuild(folder))
 
 
 def split_names(folder: epath.Path) -> list[str]:
-    return [split["name"] for split in read(folder, INFO_FILE)["splits"]]
+    return list(_shard_lengths(folder))
 
 
-def _how_to_rebuild(folder: epath.Path) -> str:
-    return f"To build it again, delete {folder} and run the command with --config.data.root."
+def _shard_lengths(folder: epath.Path) -> dict[str, list[int]]:
+    splits = read(folder, INFO_FILE)["splits"]
+    return {split["name"]: list(map(int, split["shardLengths"])) for split in splits}

@@ -30,6 +30,11 @@ def cache_folder() -> pathlib.Path:
     return pathlib.Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "maskpad"
 
 
+def in_units(count: int) -> str:
+    power = min(3, (len(str(count)) - 1) // 3)
+    return f"{count / 1000**power:,.2f} {('bytes', 'kB', 'MB', 'GB')[power]}"
+
+
 def write_whole(path: PathLike, content: bytes | str) -> None:
     """Writes a file so that a reader, or a crash, meets the old content or the new."""
     target = locate(path)

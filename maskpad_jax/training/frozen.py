@@ -33,7 +33,10 @@ def of_draws(
     batch = pipeline.draws_in_turn(data, augment, seed, size, devices.own_rows(size, mesh))
     gather = jax.jit(lambda rows: rows, out_shardings=devices.replicated(mesh))
     steps, parts = range(-(-count // size)), []
-    with pipeline.prefetched(batch, steps, mesh) as batches:
+    with (
+        pipeline.in_workers(batch, mesh) as made,
+        pipeline.prefetched(made, steps, mesh) as batches,
+    ):
         for crops, targets, _ in jobs.progress(batches, "Computing features", len(steps)):
             parts.append(jax.device_get(gather((scorer.pooled(crops), targets))))
             poll()

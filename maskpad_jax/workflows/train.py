@@ -119,6 +119,7 @@ def _train_and_evaluate(
         f"{jax.devices()[0].device_kind}, in {recipe.compute.precision} with "
         f"{recipe.compute.conv} convolutions"
     )
+    dataset.rows().crops.fetched()  # so that a disk too small for the test split is met now
     if profile:
         trainer.profile()
     crop = dataclasses.replace(building.preprocessing_for(config.data), crop_scale=crop_scale)
