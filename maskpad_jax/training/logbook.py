@@ -1,5 +1,6 @@
 """Each epoch's row, in three places: the terminal, `history.csv` and TensorBoard."""
 
+import math
 import pathlib
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ _SHOWN = {
     "dev_log_loss": ("dev loss", ".4f"),
     "learning_rate": ("rate", ".1e"),
     "images_per_second": ("images/s", ".1f"),
+    "input_wait": ("waiting", ".1%"),
 }
 COLUMNS = tuple(_SHOWN)
 
@@ -36,9 +38,9 @@ class Logbook:
             self._has_header = True
         mark = "  best" if schedule.best_epoch(history) == row["epoch"] else ""
         log.info("".join(f"{row[name]:>10{style}}" for name, (_, style) in _SHOWN.items()) + mark)
-        tables.write_table(
-            self._folder / run_folder.HISTORY, {c: [r[c] for r in history] for c in COLUMNS}
-        )
+        # A run that an earlier version began lacks the newer columns.
+        columns = {name: [epoch.get(name, math.nan) for epoch in history] for name in COLUMNS}
+        tables.write_table(self._folder / run_folder.HISTORY, columns)
         self._write_events(row)
 
     def _write_events(self, row: Mapping[str, float]) -> None:

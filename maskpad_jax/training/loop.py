@@ -1,6 +1,7 @@
 """The training loop: step through an epoch, evaluate on dev, save."""
 
 import collections
+import contextlib
 import functools
 import itertools
 import math
@@ -29,6 +30,7 @@ from maskpad_jax.training.logbook import Logbook
 from maskpad_jax.training.recipe import Recipe
 from maskpad_jax.training.snapshots import Progress, Snapshot, diverged
 from maskpad_jax.training.step import State, Step
+from maskpad_jax.training.waiting import InputWait
 
 _STEPS_AHEAD = 2  # The host reads a loss this many steps late, so the devices never wait for it.
 
@@ -54,6 +56,7 @@ class Trainer:
         self._drawn: tuple[frozen.Features, np.ndarray] | None = None
         self.interrupts = Interrupts(mesh, settings.checkpoint_minutes)
         self.losses: collections.deque[jax.Array] = collections.deque()
+        self._workers = contextlib.ExitStack()
 
         self.checkpoints = Checkpoints(folder)
         snapshot = self.checkpoints.restore() or self._first_snapshot(step)
@@ -82,9 +85,10 @@ class Trainer:
         size, config = self.settings.batch_size, self.recipe.config
         rows = devices.own_rows(size, self.mesh)
         if not self._learns_from_features:
-            return pipeline.training_batch(
+            made = pipeline.training_batch(
                 self.data, Augment(config.augment), config.seed, size, rows
             )
+            return self._workers.enter_context(pipeline.in_workers(made, self.mesh))
         order = pipeline.draw_order(self.data, config.seed)
         return frozen.training_batch(*self._features(self.state.weights), order, size, rows)
 
@@ -110,12 +114,14 @@ class Trainer:
     def fit(self) -> Weights:
         """Trains to the last epoch and returns the best weights. A signal saves and stops it."""
         history, logbook = self.progress.history, Logbook(self.folder)
-        with self.interrupts:
+        for split in (self.data.split, self.dev):  # before signals are held back
+            split.crops.fetched()
+        with self.interrupts, self._workers:
             try:
                 while len(history) < self.settings.epochs:
                     rate = schedule.epoch_rate(self.settings, history)
-                    self.train_epoch(len(history) + 1, rate)
-                    self._close_epoch(rate)
+                    wait = self.train_epoch(len(history) + 1, rate)
+                    self._close_epoch(rate, wait)
                     if hosts.is_lead():
                         logbook.add(history)
                     self._save()
@@ -128,24 +134,27 @@ class Trainer:
                 self.checkpoints.close()
         return self.best
 
-    def train_epoch(self, epoch: int, learning_rate: float) -> None:
+    def train_epoch(self, epoch: int, learning_rate: float) -> InputWait:
         progress, length = self.progress, self.steps_per_epoch
         steps = range(progress.step, epoch * length)
+        wait = InputWait()
         if not steps:
-            return
+            return wait
         batch_at = self.batch  # It may compute features, which is no part of this epoch's time.
         started = time.perf_counter() - progress.seconds
         title = f"Epoch {epoch}/{self.settings.epochs}"
         with pipeline.prefetched(batch_at, steps, self.mesh) as batches:
-            for batch in jobs.progress(batches, title, length, length - len(steps)):
+            for batch in jobs.progress(wait.timing(batches), title, length, length - len(steps)):
                 rate = learning_rate * schedule.step_factor(self.settings, progress.step, length)
                 self.state, loss = self.step(self.state, batch, rate)
+                wait.step_began(loss)
                 progress.step += 1
                 self.losses.append(loss)
                 self._read_losses(_STEPS_AHEAD if progress.step < steps.stop else 0)
                 progress.seconds = time.perf_counter() - started
                 if self.interrupts.poll():
                     self._save()
+        return wait
 
     def profile(self) -> None:
         """Traces ten steps, with their input pipeline, on a copy of the state."""
@@ -164,7 +173,7 @@ class Trainer:
             if not math.isfinite(self.progress.loss_sum):
                 raise diverged(self.progress.step - len(self.losses))
 
-    def _close_epoch(self, learning_rate: float) -> None:
+    def _close_epoch(self, learning_rate: float, wait: InputWait) -> None:
         progress = self.progress
         learning_rate *= schedule.step_factor(
             self.settings, progress.step - 1, self.steps_per_epoch
@@ -175,6 +184,7 @@ class Trainer:
             **self._evaluate(),
             "learning_rate": learning_rate if self.recipe.sets_the_rate else math.nan,
             "images_per_second": self.steps_per_epoch * self.settings.batch_size / progress.seconds,
+            "input_wait": wait.share(),
         }
         progress.history.append(row)
         progress.loss_sum = progress.seconds = 0.0

@@ -32,7 +32,7 @@ def assert_same_results(folder, expected):
     for name in ("model.safetensors", "scores/dev.csv", "scores/test.csv"):
         assert (folder / name).read_bytes() == (expected / name).read_bytes(), name
     histories = [
-        [row | {"images_per_second": 0} for row in support.rows(f / "history.csv")]
+        [row | {"images_per_second": 0, "input_wait": 0} for row in support.rows(f / "history.csv")]
         for f in (folder, expected)
     ]
     assert histories[0] == histories[1]
