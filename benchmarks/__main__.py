@@ -6,7 +6,7 @@ import platform
 
 from benchmarks import commands, contest, shipping
 
-PARTS = ["train", "infer", "overheads", "input", "commands", "shipping"]
+PARTS = ["train", "infer", "overheads", "input", "bucket", "commands", "shipping"]
 
 
 def main() -> None:
@@ -37,6 +37,9 @@ def main() -> None:
     if "input" in args.parts:
         peers = ["DataLoader with albumentations"]
         contest.hold("input pipeline, 224 px, one core", "inputs.load", {"batch": 36}, peers, args)
+        importlib.import_module("benchmarks.inputs").measure_scaling(args.rounds)
+    if "bucket" in args.parts:
+        importlib.import_module("benchmarks.bucket").measure(args.rounds)
     if "commands" in args.parts:
         commands.measure()
     if "shipping" in args.parts:
