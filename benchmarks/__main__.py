@@ -1,12 +1,13 @@
 """`python -m benchmarks [PART...]`: medians, spread, ratios and peak memory, on this machine."""
 
 import argparse
+import importlib
 import platform
 
 from benchmarks import commands, contest, peers, shipping
 from benchmarks.jobs import NETWORKS, Job, Network
 
-PARTS = ["train", "infer", "overheads", "input", "commands", "shipping"]
+PARTS = ["train", "infer", "overheads", "input", "bucket", "commands", "shipping"]
 
 
 def main() -> None:
@@ -37,6 +38,9 @@ def main() -> None:
     if "input" in args.parts:
         rivals = ["DataLoader with albumentations"]
         contest.hold("input pipeline, 224 px, one core", "inputs.load", Job(36), rivals, args)
+        importlib.import_module("benchmarks.inputs").measure_scaling(args.rounds)
+    if "bucket" in args.parts:
+        importlib.import_module("benchmarks.bucket").measure(args.rounds)
     if "commands" in args.parts:
         commands.measure()
     if "shipping" in args.parts:

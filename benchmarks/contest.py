@@ -20,6 +20,7 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.jobs import Job
+from maskpad_jax import tpu_slice
 
 US = "maskpad"
 TURN_SECONDS = 0.5
@@ -36,6 +37,7 @@ _ENVIRONMENT = {
 
 
 def _start(target: Any, *arguments: Any) -> tuple[Any, Connection]:
+    tpu_slice.keep_to_this_host()
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=target, args=(theirs, *arguments))

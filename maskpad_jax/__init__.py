@@ -43,12 +43,15 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
 
 
-def load(model: str | os.PathLike[str], detector: str | None = None) -> "Predictor":
+def load(
+    model: str | os.PathLike[str], detector: str | None = None, precision: str = "auto"
+) -> "Predictor":
     """Opens a run folder, a model file, or an ONNX export, which needs no JAX.
 
     Faces are found as they were in training, unless `detector` is `yunet`, `none` (the pictures
-    are already cropped) or a CSV of boxes.
+    are already cropped) or a CSV of boxes. `precision` is `float32`, `bfloat16`, or `auto`, which
+    on a CPU is float32.
     """
     from maskpad_jax.inference.predictor import Predictor
 
-    return Predictor.load(model, detector)
+    return Predictor.load(model, detector, precision)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # These make no difference to an experiment. The dataset's digests stand in for its paths.
 INCIDENTAL = ("data.root", "data.detector", "train.checkpoint_minutes")
 DEFAULT_PROTOCOL = "challenge"  # HiFiMask's. For a layout, it means the whole dataset.
+PRECISIONS = "auto", "float32", "bfloat16"
 CONCAT = "concat"  # the head on all the streams
 
 

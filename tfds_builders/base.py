@@ -137,8 +137,8 @@ class PictureBuilder(KeyedBuilder, skip_registration=True):  # type: ignore[call
         free = shutil.disk_usage(folder).free
         if needed > free:
             raise InputError(
-                f"The built dataset needs up to {_in_units(needed)}, and {folder} has "
-                f"{_in_units(free)} free. Make room, or set TFDS_DATA_DIR to a larger disk."
+                f"The built dataset needs up to {storage.in_units(needed)}, and {folder} has "
+                f"{storage.in_units(free)} free. Make room, or set TFDS_DATA_DIR to a larger disk."
             )
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable]]:
@@ -213,8 +213,3 @@ class PictureBuilder(KeyedBuilder, skip_registration=True):  # type: ignore[call
 def _take(stream: Iterator[list], count: int) -> Iterator:
     """The records of the next `count` samples, numbered as TFDS wants them."""
     return enumerate(itertools.chain.from_iterable(itertools.islice(stream, count)))
-
-
-def _in_units(count: int) -> str:
-    power = min(3, (len(str(count)) - 1) // 3)
-    return f"{count / 1000**power:,.2f} {('bytes', 'kB', 'MB', 'GB')[power]}"

@@ -54,6 +54,12 @@ def build_parser() -> argparse.ArgumentParser:
             p.add_argument("--backbones", metavar="FILE", help=text)
         return p
 
+    def precision(p: argparse.ArgumentParser) -> None:
+        text = (
+            "bfloat16 is faster on some CPUs, and moves scores a little (default on a CPU: float32)"
+        )
+        p.add_argument("--precision", choices=["float32", "bfloat16"], default="auto", help=text)
+
     def config(p: argparse.ArgumentParser, default: str = "") -> None:
         text = "a config's name or file; change a setting with --config.KEY=VALUE"
         p.add_argument(
@@ -148,6 +154,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--annotate", metavar="DIR", help="write each picture with its boxes and decisions"
     )
     p.add_argument("--explain", metavar="DIR", help="write each face with its Grad-CAM overlays")
+    precision(p)
 
     p = command(
         "serve",
@@ -157,6 +164,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     p.add_argument("model", metavar="MODEL", help=_ANY_MODEL)
     p.add_argument("--detector", help="yunet, or none if pictures are already cropped")
+    precision(p)
     p.add_argument("--host", default="127.0.0.1", help="the address to bind (default: 127.0.0.1)")
     for flag, kind, default, text in (
         ("--port", int, 8000, "the port, or 0 for any free one"),

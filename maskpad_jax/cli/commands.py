@@ -65,7 +65,7 @@ def predict(args: Namespace) -> int:
 
     drawings, status = (args.annotate, args.explain), 0
     predict.check(args.inputs, args.frames, *drawings)
-    predictor = Predictor.load(args.model, args.detector)
+    predictor = Predictor.load(args.model, args.detector, args.precision)
     print(format_rows([COLUMNS]), end="")
     for rows in predict.predict(predictor, args.inputs, args.all_faces, args.frames, *drawings):
         print(format_rows(row.cells() for row in rows), end="", flush=True)
@@ -79,7 +79,7 @@ def serve(args: Namespace) -> None:
     from maskpad_jax.workflows.serve import serve
 
     capacity = Capacity(args.max_megabytes, args.max_megapixels, args.max_seconds, args.max_queue)
-    serve(args.model, args.detector, args.host, args.port, capacity)
+    serve(args.model, args.detector, args.precision, args.host, args.port, capacity)
 
 
 def metrics(args: Namespace) -> None:

@@ -51,8 +51,11 @@ class Predictor:
         self._score_name = score_name(self._scorer.head, model.score)
 
     @classmethod
-    def load(cls, model: storage.PathLike, detector: str | None = None) -> "Predictor":
-        return cls(loading.open_model(model), detector)
+    def load(
+        cls, model: storage.PathLike, detector: str | None = None, precision: str = "auto"
+    ) -> "Predictor":
+        opened = loading.open_model(model)
+        return cls(opened, detector, loading.scorer_for(opened, precision=precision))
 
     def __reduce__(self) -> NoReturn:
         raise InputError(f"A loaded model cannot be sent to another process. {forks.ADVICE}")

@@ -55,7 +55,7 @@ def run(source: str | None, config: Config, steps: int, reference: str) -> Itera
     else:
         arch = Architecture.from_config(config.model, Architecture.classes)
         weights, size = initial_weights(arch, config.seed), config.data.image_size
-    compute = Compute.choose(config.model.conv, config.model.precision)
+    compute = Compute.choose(config.model.conv, config.model.precision, training=True)
     yield from _in_float64(arch, weights, compute, size, steps, reference)
     yield _on_devices(arch, weights, compute, size, reference)
 

@@ -18,11 +18,13 @@ from maskpad_jax.serving.batching import BatchingScorer
 from maskpad_jax.serving.uploads import UPLOAD_SECONDS, Capacity
 
 
-def serve(source: str, detector: str | None, host: str, port: int, capacity: Capacity) -> None:
+def serve(
+    source: str, detector: str | None, precision: str, host: str, port: int, capacity: Capacity
+) -> None:
     require_range("--port", port, 0, 65535)
     access.require_token_for(host, token := os.environ.get(access.TOKEN_VARIABLE, ""))
     model = loading.open_model(source)
-    scorer = BatchingScorer(loading.scorer_for(model))
+    scorer = BatchingScorer(loading.scorer_for(model, precision=precision))
     predictor = Predictor(model, detector, scorer)
     if predictor.detector == "boxes":
         raise InputError("An upload has no row in a CSV of boxes. Give --detector=yunet or none.")

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
+from maskpad_jax.config import PRECISIONS
 from maskpad_jax.errors import require_choice
 from maskpad_jax.model.ops import pooling, winograd
 from maskpad_jax.model.ops.products import exactly, has_bfloat16, product
@@ -42,7 +43,7 @@ class Compute:
         A CPU predicts in float32 all the same, so that a model's scores do not depend on which.
         """
         require_choice("model.conv", conv, ("auto", "lax", "winograd"))
-        require_choice("model.precision", precision, ("auto", "float32", "bfloat16"))
+        require_choice("model.precision", precision, PRECISIONS)
         device = device or jax.local_devices()[0]
         on_cpu = device.platform == "cpu"
         usual = "winograd" if on_cpu else "lax"
