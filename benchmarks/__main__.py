@@ -31,7 +31,7 @@ def main() -> None:
             if (part, name) != ("train", "pretrained"):  # It is frozen: see the part `recipe`.
                 _networks(part, name, on_cpu, args)
     if "overheads" in args.parts:
-        epoch = Job(8, steps=7) if on_cpu else Job(36, steps=200)
+        epoch = Job(8, steps=7) if on_cpu else Job(36, steps=150)
         contest.hold("the bare step", "overheads.train", epoch, ["the training loop"], args)
         folder = Job(32 if on_cpu else 512)
         contest.hold("bare inference", "overheads.predict", folder, ["predict on files"], args)

@@ -99,9 +99,9 @@ class TransformerBlock(nnx.Module):
 
     def _attend(self, x: Tokens) -> Tokens:
         shape = *x.shape[:2], self.heads, x.shape[2] // self.heads
-        q, k, v = (part.reshape(shape).swapaxes(1, 2) for part in jnp.split(self.qkv(x), 3, 2))
-        affinity = self.compute.product("nhqd,nhkd->nhqk", q / math.sqrt(shape[3]), k)
-        mixed = self.compute.product("nhqk,nhkd->nhqd", activations.softmax(affinity), v)
+        q, k, v = (part.reshape(shape) for part in jnp.split(self.qkv(x), 3, 2))
+        affinity = self.compute.product("nqhd,nkhd->nhqk", q / math.sqrt(shape[3]), k)
+        mixed = self.compute.product("nhqk,nkhd->nhqd", activations.softmax(affinity), v)
         return mixed.swapaxes(1, 2).reshape(x.shape)
 
 
@@ -143,7 +143,7 @@ class DinoV2(Backbone):
         return maps | {FINAL: patches.reshape(shape)}
 
     def group_size(self, side: int) -> int | None:
-        return max(1, 224**2 // side**2)
+        return max(1, 4 * 224**2 // side**2)
 
     def first_weights(self, rng: np.random.Generator) -> Weights:
         return self.from_published(self.source.tensors())

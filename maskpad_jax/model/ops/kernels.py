@@ -7,14 +7,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
 from maskpad_jax.config import PRECISIONS
 from maskpad_jax.errors import require_choice
-from maskpad_jax.model.ops import pooling, winograd
+from maskpad_jax.model.ops import patches, pooling, winograd
 from maskpad_jax.model.ops.products import exactly, has_bfloat16, product
 
 if TYPE_CHECKING:
@@ -61,10 +59,12 @@ class Compute:
         )
 
     def _route(self, kernel: Kernel, strides: Strides) -> str:
-        """With the picture's three channels, Winograd's transforms outweigh its savings."""
-        if self.conv == "lax" or kernel.shape[:2] != (3, 3) or strides != (1, 1):
+        """Winograd needs a 3x3 window at every pixel, and more channels than a picture's three."""
+        if self.conv == "lax":
             return "lax"
-        return "patches" if kernel.shape[2] <= 3 else "winograd"
+        if kernel.shape[:2] == (3, 3) and strides == (1, 1):
+            return "winograd" if kernel.shape[2] > 3 else "patches"
+        return "patches" if self.precision == "bfloat16" else "lax"
 
     def convolve(self, x: Images, kernel: Kernel, pool: bool, strides: Strides = (1, 1)) -> Images:
         """Convolves with half a window of zero padding, and then max-pools by 2x2 if asked."""
@@ -72,7 +72,7 @@ class Compute:
         if route == "winograd":
             return on_each_device(lambda x, k: winograd.conv(x, k, pool, self.precision))(x, kernel)
         if route == "patches":
-            y = on_each_device(_convolve_patches)(x, kernel)
+            y = on_each_device(lambda x, k: patches.conv(x, k, strides, self.precision))(x, kernel)
         else:
             y = convolve_directly(x, kernel, strides, [(n // 2, n // 2) for n in kernel.shape[:2]])
         return pooling.max_pool(y) if pool else y
@@ -113,17 +113,3 @@ def on_each_device(function: Callable[[Array, Any], Any]) -> Callable[[Array, An
         return function
     rows, shared = PartitionSpec(DATA_AXIS), PartitionSpec()
     return jax.shard_map(function, in_specs=(rows, shared), out_specs=rows, check_vma=False)
-
-
-def _convolve_patches(x: Images, kernel: Kernel) -> Images:
-    y = jnp.einsum("kp,ko->po", _patches(x), lax.collapse(kernel, 0, 3), precision=exactly(x))
-    return y.reshape(*x.shape[:3], -1)
-
-
-def _patches(x: Images) -> Array:
-    """Each pixel's 3x3 window as a column. Whole planes are quicker to copy than single pixels."""
-    _, height, width, channels = x.shape
-    planes = jnp.pad(x.transpose(3, 0, 1, 2), ((0, 0), (0, 0), (1, 1), (1, 1)))
-    planes = lax.optimization_barrier(planes)
-    shifted = [planes[..., i : i + height, j : j + width] for i, j in np.ndindex(3, 3)]
-    return lax.optimization_barrier(jnp.concatenate(shifted).reshape(9 * channels, -1))
