@@ -21,7 +21,8 @@ def get_config() -> ConfigDict:
     model.standardise = True
     model.dropout, model.logit_scale = 0.0, 1.0
 
-    # Other cameras, and attacks that are made from live pictures.
+    # Other rooms and cameras, and attacks that are made from live pictures.
+    augment.backdrop = 0.4
     augment.flip = augment.zoom = augment.low_resolution = augment.compression = 0.5
     augment.white_balance, augment.gaussian_noise = 0.8, 0.3
     train.simulated_attacks = 0.1

@@ -92,6 +92,7 @@ class AugmentConfig:
     gaussian_noise: float = 0.0
     grid_shuffle: float = 0.0
     cutout: float = 0.0
+    backdrop: float = 0.0
     zoom: float = 0.0
     white_balance: float = 0.0
     low_resolution: float = 0.0

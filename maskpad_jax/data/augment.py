@@ -103,7 +103,13 @@ _PAPERS = (
     flip, rotate, colour_jitter, brightness_contrast,
     motion_blur, gaussian_noise, grid_shuffle, cutout,
 )  # fmt: skip
-_CAMERAS = camera.zoom, camera.white_balance, camera.low_resolution, camera.compression
+_CAMERAS = (
+    camera.backdrop,
+    camera.zoom,
+    camera.white_balance,
+    camera.low_resolution,
+    camera.compression,
+)
 AUGMENTATIONS: dict[str, Callable[[Picture, Generator], Picture]] = {
     function.__name__: function for function in (*_PAPERS, *_CAMERAS)
 }

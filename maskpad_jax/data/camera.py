@@ -1,10 +1,30 @@
-"""Augmentations that imitate other cameras, and one that makes a live picture look recaptured."""
+"""Augmentations that imitate other rooms and cameras, and attacks made from live pictures."""
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from maskpad_jax.io.pictures import Picture
+
+
+def backdrop(x: Picture, rng: Generator) -> Picture:
+    """A plain wall in place of all but an oval for the head and another for the shoulders.
+
+    Prints are often of studio portraits. Without this, a plain wall is learnt as a sign of one.
+    """
+    size = rng.uniform(0.8, 1)
+    head = _oval(x, 0.47, 0.38 * size, 0.47 * size)
+    kept = np.maximum(head, _oval(x, 1.05, 0.55, 0.25))
+    corners = rng.uniform(100, 250) + rng.normal(0, 12, 3) + rng.normal(0, 8, (2, 2, 1))
+    wall = cv2.resize(corners.clip(0, 255).astype(np.uint8), x.shape[1::-1])
+    return cv2.blendLinear(x, wall, kept, 1 - kept)
+
+
+def _oval(x: Picture, middle: float, half_width: float, half_height: float) -> np.ndarray:
+    """1 inside and 0 outside, with a soft edge. Lengths are shares of the picture's sides."""
+    down, across = (np.linspace(0, 1, side, dtype=np.float32) for side in x.shape[:2])
+    radius = np.hypot((down[:, None] - middle) / half_height, (across - 0.5) / half_width)
+    return np.clip(10 * (1 - radius) + 0.5, 0, 1)
 
 
 def zoom(x: Picture, rng: Generator) -> Picture:
@@ -32,6 +52,17 @@ def compression(x: Picture, rng: Generator) -> Picture:
     quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 96))]
     content = cv2.imencode(".jpg", cv2.cvtColor(x, cv2.COLOR_RGB2BGR), quality)[1]
     return np.asarray(cv2.imdecode(content, cv2.IMREAD_COLOR_RGB))
+
+
+def simulated_attack(x: Picture, rng: Generator) -> Picture:
+    return moire(x, rng) if rng.random() < 0.75 else without_texture(x, rng)
+
+
+def without_texture(x: Picture, rng: Generator) -> Picture:
+    """Smooth between its edges, as a mask or a poor print is, with 70% to all of its contrast."""
+    smooth = cv2.bilateralFilter(cv2.medianBlur(x, 5), 7, rng.uniform(25, 70), 5)
+    contrast = rng.uniform(0.7, 1)
+    return (contrast * smooth + (1 - contrast) * smooth.mean((0, 1))).astype(np.uint8)
 
 
 def moire(x: Picture, rng: Generator) -> Picture:

@@ -50,7 +50,7 @@ def _draws(data: TrainingSet, augment: Augment, seed: int) -> grain.MapDataset:
         crop = crops[row]
         if repeats:  # By the picture, so that folds share crops, and with them their features.
             rng = np.random.default_rng([seed, zlib.crc32(crop.data), visit, is_simulated])
-        crop = camera.moire(crop, rng) if is_simulated else crop
+        crop = camera.simulated_attack(crop, rng) if is_simulated else crop
         return augment(crop, rng), target
 
     shares = [pool.share for pool in data.pools]

@@ -111,7 +111,11 @@ class _Worker:
                 stdin=subprocess.DEVNULL,
                 pass_fds=descriptors,
                 env=os.environ
-                | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+                | {
+                    "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
+                    "OPENBLAS_NUM_THREADS": "1",
+                    "JAX_PLATFORMS": "cpu",
+                },
             )
             unless_started.pop_all()
 
@@ -141,7 +145,6 @@ def _load(file: BinaryIO) -> Any:
 
 
 def _serve(connection: Connection, file: BinaryIO) -> None:
-    sys.modules["jax"] = None  # type: ignore[assignment]  # grain imports it if it can.
     cv2.setNumThreads(0)
     function = _load(file)
     try:

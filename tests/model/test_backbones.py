@@ -103,7 +103,8 @@ def test_ordinary_flax_layers_export(tmp_path):
     model = model_of(register("assorted", Assorted))
     onnx_export.write(model, file := tmp_path / "m.onnx")
     got = OnnxScorer(str(file)).score(CROPS).logits["assorted"]
-    np.testing.assert_allclose(got[:2], logits(model), atol=1e-6)
+    with jax.default_matmul_precision("highest"):  # On a GPU, Flax's layers default to TF32.
+        np.testing.assert_allclose(got[:2], logits(model), atol=1e-6)
 
 
 def test_an_operation_without_a_rule_is_named():

@@ -15,7 +15,9 @@ from tests.model import tiny_backbones  # noqa: F401
 def test_grad_cam_matches_the_same_computation_in_pytorch():
     arch = Architecture(width=2, streams=("cdc", "tiny_dino"), pooled_blocks=(2,))
     weights, crops = initial_weights(arch, 0), support.noise(2, 42, 42)
-    ours, _ = jax.jit(gradcam.grad_cam)(fold(arch, Compute.choose(), weights), crops)
+    ours, _ = jax.jit(gradcam.grad_cam)(
+        fold(arch, Compute.choose(precision="float32"), weights), crops
+    )
     network, seen = tensors.to_reference(arch, weights, torch.float64).eval(), {}
     layers = {"cdc": network.streams["cdc"], "tiny_dino": network.streams["tiny_dino"].norm}
     for name, layer in layers.items():

@@ -93,7 +93,11 @@ def check_lowering():
 
 
 def on_eight_devices(check):
-    support.python(f"import {__name__} as tests; tests.{check.__name__}()", JAX_NUM_CPU_DEVICES="8")
+    support.python(
+        f"import {__name__} as tests; tests.{check.__name__}()",
+        JAX_NUM_CPU_DEVICES="8",
+        JAX_PLATFORMS="cpu",
+    )
 
 
 def test_a_step_agrees_on_1_4_and_8_devices():

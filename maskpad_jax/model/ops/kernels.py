@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -60,21 +61,29 @@ class Compute:
 
     def _route(self, kernel: Kernel, strides: Strides) -> str:
         """Winograd needs a 3x3 window at every pixel, and more channels than a picture's three."""
+        is_plain, is_narrow = (
+            kernel.shape[:2] == (3, 3) and strides == (1, 1),
+            self.precision == "bfloat16",
+        )
+        if is_plain and kernel.shape[2] <= 3:
+            return "patches" if self.conv == "winograd" else "picture" if is_narrow else "lax"
         if self.conv == "lax":
             return "lax"
-        if kernel.shape[:2] == (3, 3) and strides == (1, 1):
-            return "winograd" if kernel.shape[2] > 3 else "patches"
-        return "patches" if self.precision == "bfloat16" else "lax"
+        return "winograd" if is_plain else "patches" if is_narrow else "lax"
 
     def convolve(self, x: Images, kernel: Kernel, pool: bool, strides: Strides = (1, 1)) -> Images:
         """Convolves with half a window of zero padding, and then max-pools by 2x2 if asked."""
         kernel, route = kernel.astype(self.activations), self._route(kernel, strides)
         if route == "winograd":
             return on_each_device(lambda x, k: winograd.conv(x, k, pool, self.precision))(x, kernel)
+        padding = [(side // 2,) * 2 for side in kernel.shape[:2]]
+        directly = functools.partial(convolve_directly, strides=strides, padding=padding)
         if route == "patches":
             y = on_each_device(lambda x, k: patches.conv(x, k, strides, self.precision))(x, kernel)
+        elif route == "picture":
+            y = lax.platform_dependent(x, kernel, cuda=patches.on_tensor_cores, default=directly)
         else:
-            y = convolve_directly(x, kernel, strides, [(n // 2, n // 2) for n in kernel.shape[:2]])
+            y = directly(x, kernel)
         return pooling.max_pool(y) if pool else y
 
     def prepare(self, kernel: Kernel, strides: Strides) -> Array:

@@ -1,10 +1,11 @@
 """A convolution as one matrix product over copies of its windows.
 
-On a CPU, XLA's own gains nothing from bfloat16, and is slow on a picture's three channels.
+A direct one is slow on a picture's three channels, and on a CPU gains nothing from bfloat16.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
@@ -35,8 +36,19 @@ def conv(x: Images, kernel: Kernel, strides: tuple[int, ...], precision: str) ->
     return y.reshape(len(x), *size, -1)
 
 
+def on_tensor_cores(x: Images, kernel: Kernel) -> Images:
+    """For a picture on a GPU, where cuDNN takes twice as long. Its products go by 16 taps."""
+    taps, matrix = (
+        _shifted(x, 1, kernel.shape[:2], (1, 1), x.shape[1:3]),
+        lax.collapse(kernel, 0, 3),
+    )
+    spare = -len(matrix) % 16
+    windows = _store(jnp.concatenate([*taps, jnp.zeros((*x.shape[:3], spare), x.dtype)], 3))
+    return windows @ jnp.pad(matrix, ((0, spare), (0, 0)))
+
+
 def _shifted(
-    x: Array, axis: int, window: tuple[int, ...], strides: tuple[int, ...], size: list[int]
+    x: Array, axis: int, window: tuple[int, ...], strides: tuple[int, ...], size: Sequence[int]
 ) -> list[Array]:
     """What each tap sees of an array whose lines are on `axis`, and its columns on the next."""
     padding = [(0, 0)] * x.ndim

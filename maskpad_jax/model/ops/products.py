@@ -18,9 +18,9 @@ def has_bfloat16(device: Any) -> bool:
 
 
 def is_quick_in_bfloat16(cpuinfo: str) -> bool:
-    """Intel's AVX-512 takes as long over a pair of bfloat16 products as over two in float32."""
+    """AMD's AVX-512 doubles its rate. Intel's does not, so there it takes AMX."""
     words = set(cpuinfo.split())
-    return {"AuthenticAMD", "avx512_bf16"} <= words
+    return "amx_bf16" in words or {"AuthenticAMD", "avx512_bf16"} <= words
 
 
 def exactly(x: Array) -> lax.Precision | None:
