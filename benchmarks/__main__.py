@@ -4,10 +4,10 @@ import argparse
 import importlib
 import platform
 
-from benchmarks import commands, contest, peers, shipping
+from benchmarks import commands, contest, peers, recipe, shipping
 from benchmarks.jobs import NETWORKS, Job, Network
 
-PARTS = ["train", "infer", "overheads", "input", "bucket", "commands", "shipping"]
+PARTS = ["train", "infer", "recipe", "overheads", "input", "bucket", "commands", "shipping"]
 
 
 def main() -> None:
@@ -17,7 +17,9 @@ def main() -> None:
     parser.add_argument("--precisions", help="default: float32,bfloat16 on a CPU, else bfloat16")
     parser.add_argument("--batches", help="batch sizes, in place of the usual ones")
     parser.add_argument("--rounds", type=int, default=3, help="the fewest rounds of turns")
-    parser.add_argument("--only", default="", help="a regular expression for the peers to run")
+    parser.add_argument(
+        "--only", default="", help="a regular expression for the peers or commands to run"
+    )
     parser.add_argument("--model", help="a run for `shipping` (default: the pretrained recipe's)")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
@@ -30,6 +32,8 @@ def main() -> None:
         for name in args.networks.split(",") if args.networks else NETWORKS:
             if (part, name) != ("train", "pretrained"):  # It is frozen: see the part `recipe`.
                 _networks(part, name, on_cpu, args)
+    if "recipe" in args.parts:
+        recipe.measure(_precisions(on_cpu, args))
     if "overheads" in args.parts:
         epoch = Job(8, steps=7) if on_cpu else Job(36, steps=150)
         contest.hold("the bare step", "overheads.train", epoch, ["the training loop"], args)
@@ -42,9 +46,13 @@ def main() -> None:
     if "bucket" in args.parts:
         importlib.import_module("benchmarks.bucket").measure(args.rounds)
     if "commands" in args.parts:
-        commands.measure()
+        commands.measure(args.only)
     if "shipping" in args.parts:
         shipping.measure(args.model)
+
+
+def _precisions(on_cpu: bool, args: argparse.Namespace) -> list[str]:
+    return (args.precisions or "float32," * on_cpu + "bfloat16").split(",")
 
 
 def _networks(part: str, name: str, on_cpu: bool, args: argparse.Namespace) -> None:
@@ -52,7 +60,7 @@ def _networks(part: str, name: str, on_cpu: bool, args: argparse.Namespace) -> N
     usual = (
         "36,256" if not on_cpu else "1,32" if not training else "8" if network.size > 100 else "32"
     )
-    for precision in (args.precisions or "float32," * on_cpu + "bfloat16").split(","):
+    for precision in _precisions(on_cpu, args):
         for batch in map(int, (args.batches or usual).split(",")):
             job = Job(batch, network, precision, steps=1 if on_cpu else 10)
             rivals = peers.entrants(job, training, on_cpu)

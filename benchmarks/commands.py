@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import re
 import signal
 import subprocess
 import sys
@@ -12,7 +13,8 @@ from concurrent.futures import ProcessPoolExecutor
 from benchmarks.contest import RSS_UNIT
 from benchmarks.jobs import Network
 
-_FLAGS = "--config=small --config.data.detector=none --config.data.root=photos{n}"
+_SMALL = "--config=small --config.data.detector=none"
+_FLAGS = f"{_SMALL} --config.data.root=photos{{n}}"
 _TRAIN = f"train {_FLAGS} --config.train.epochs=1 --workdir=run{{n}}"
 _PREDICT = "predict run0 photos{n}"
 _METRICS = "metrics scores0.csv scores{n}.csv"
@@ -25,6 +27,16 @@ _COMMANDS = {
     "predict, {pictures:,} pictures": _PREDICT,
     "the same from Python, {pictures:,} pictures": _CALL,
     "predict, a frame a second, {n} min of video": "predict run0 video{n}.mp4 --frames={seconds}",
+    "predict, {heics} HEIC photographs of 12 megapixels": "predict run0 heic{n}",
+    "watch, {n} min of video": "import maskpad_jax; "
+    "list(maskpad_jax.load('run0').watch('video{n}.mp4'))",
+    "prepare, {clips} videos": f"prepare {_SMALL} --config.data.root=clips{{n}}",
+    "prepare, two sources: those pictures and videos": "prepare --config=small "
+    "--config.data.sources.a.root=photos{n} --config.data.sources.a.detector=none "
+    "--config.data.sources.b.root=clips{n} --config.data.sources.b.detector=none",
+    "crossval, three folds of one epoch, {pictures:,} pictures": f"crossval {_FLAGS} "
+    "--config.train.epochs=1 --hold-out=label --workdir=folds{n}",
+    "compare two runs, {pictures:,} pictures": "compare run{n} scored{n}",
     "metrics, {scores:,} scores": _METRICS,
     "convert to ONNX, width {width}": "convert model{n}.safetensors model.onnx --force",
     "convert to PyTorch, width {width}": "convert model{n}.safetensors model.pt --force",
@@ -55,9 +67,13 @@ def _write_inputs(folder: pathlib.Path, n: int) -> dict[str, int]:
         "scores": max(4645, 173_620 * n),
         "width": max(1, round(20.3 * n**0.5)),
         "subjects": 8 * n,
+        "heics": 4 * n,
+        "clips": 40 * n,
     }
     samples.photos(folder / f"photos{n}", sizes["pictures"])
     samples.video(folder / f"video{n}.mp4", sizes["seconds"])
+    samples.heics(folder / f"heic{n}", sizes["heics"])
+    samples.clips(folder / f"clips{n}", sizes["clips"])
     samples.scores(folder / f"scores{n}.csv", sizes["scores"])
     samples.model(Network(width=sizes["width"], size=48)).save(folder / f"model{n}.safetensors")
     samples.poses(folder / f"poses{n}", sizes["subjects"])
@@ -75,6 +91,8 @@ def timed(command: str, folder: pathlib.Path, until: str = "") -> tuple[float, f
     is_code = command.startswith("import ")
     arguments = ["-c", command] if is_code else ["-m", "maskpad_jax", *command.split()]
     environment = os.environ | {
+        "PYTHONPATH": str(pathlib.Path(__file__).parents[1]),
+        "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # as the command sets for itself
         "TFDS_DATA_DIR": str(folder / "tfds"),
         "JAX_COMPILATION_CACHE_DIR": str(folder / "xla"),
     }
@@ -94,8 +112,8 @@ def timed(command: str, folder: pathlib.Path, until: str = "") -> tuple[float, f
     return time.perf_counter() - start, usage.ru_maxrss * RSS_UNIT / 1e6
 
 
-def measure() -> None:
-    print(f"\n{'commands, with small.py':50}{'seconds':>9}{'peak MB':>9}")
+def measure(only: str) -> None:
+    print(f"\n{'commands, with small.py':56}{'seconds':>9}{'peak MB':>9}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = pathlib.Path(scratch)
         # In another process, because a child's peak memory starts from its parent's.
@@ -104,11 +122,11 @@ def measure() -> None:
         for command in (_TRAIN, _PREDICT, _METRICS, *_ONCE.values()):
             _run(command.format(**warm_up), folder)
         for title, command in _ONCE.items():
-            print(f"{title:50}{_run(command, folder)}", flush=True)
+            print(f"{title:56}{_run(command, folder)}", flush=True)
         for start in ("first", "warm"):
             columns = _run(f"{_START} --workdir={start}", folder, f"{start}/checkpoints/1*")
-            print(f"{f'a {start} start through one step, full size':50}{columns}", flush=True)
+            print(f"{f'a {start} start through one step, full size':56}{columns}", flush=True)
         for title, command in _COMMANDS.items():
-            for sizes in jobs:
+            for sizes in jobs if re.search(only, title) else ():
                 columns = _run(command.format(**sizes), folder)
-                print(f"{title.format(**sizes):50}{columns}", flush=True)
+                print(f"{title.format(**sizes):56}{columns}", flush=True)

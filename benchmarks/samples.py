@@ -1,10 +1,13 @@
 """Synthetic inputs of any size, as files."""
 
+import io
 import itertools
 import pathlib
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
+import pillow_heif
 
 from benchmarks import networks
 from benchmarks.jobs import Network
@@ -34,10 +37,32 @@ def photos(folder: pathlib.Path, count: int, size: int = 224) -> pathlib.Path:
 
 def video(file: pathlib.Path, seconds: int) -> None:
     faces = _faces(640, 480)
+    _film(file, (faces[frame // 25 % 40] for frame in range(25 * seconds)))
+
+
+def clips(folder: pathlib.Path, count: int) -> None:
+    """Videos of two seconds, in a folder for each class and person."""
+    faces = _faces(640, 480)
+    for i in range(count):
+        frames = itertools.repeat(np.roll(faces[i % 40], 4 * (i // 40), 0), 50)
+        _film(folder / f"{TYPES[i % 4]}/p{i // 4 % 10}/{i}.mp4", frames)
+
+
+def _film(file: pathlib.Path, frames: Iterable[np.ndarray]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
     writer = cv2.VideoWriter(str(file), cv2.VideoWriter.fourcc(*"mp4v"), 25, (640, 480))
-    for frame in range(25 * seconds):
-        writer.write(faces[frame // 25 % 40])
+    for frame in frames:
+        writer.write(frame)
     writer.release()
+
+
+def heics(folder: pathlib.Path, count: int) -> None:
+    """Copies of one photograph, in tiles as a phone writes it."""
+    face, content = pictures.resize(_faces(224, 224)[0], 3024, 4032), io.BytesIO()
+    options = {"enc_params": {"preset": "ultrafast"}, "tile_size": 512}
+    pillow_heif.from_bytes("RGB", (3024, 4032), face.tobytes()).save(content, **options)
+    for number in range(count):
+        storage.write_whole(folder / f"{number}.heic", content.getvalue())
 
 
 def scores(file: pathlib.Path, count: int) -> None:

@@ -115,3 +115,16 @@ def progress(items: Iterable[T], title: str, total: int, done: int = 0) -> Itera
         if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
             last = time.monotonic()
             log.info(f"{title}: {count:,} of {total:,}")
+
+
+@contextlib.contextmanager
+def hiding(module: str) -> Iterator[None]:
+    """Unless it is imported already, importing it fails meanwhile, as if it were not installed."""
+    if module in sys.modules:
+        yield
+        return
+    sys.modules[module] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules[module]

@@ -22,6 +22,7 @@ from typing import Any, BinaryIO
 import cloudpickle
 import cv2
 
+from maskpad_jax import jobs
 from maskpad_jax.jobs import log
 
 # A terminal or a scheduler sends these to every process of a job.
@@ -145,6 +146,8 @@ def _load(file: BinaryIO) -> Any:
 
 
 def _serve(connection: Connection, file: BinaryIO) -> None:
+    with jobs.hiding("jax"):  # grain imports it if it can, which takes a second and 150 MB.
+        import grain  # noqa: F401
     cv2.setNumThreads(0)
     function = _load(file)
     try:

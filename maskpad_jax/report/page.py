@@ -17,6 +17,7 @@ from maskpad_jax.io import storage
 from maskpad_jax.jobs import log
 from maskpad_jax.text_tables import Table
 
+DPI = 150
 RATES_EXPLAINED = (
     "APCER is the share of attacks that are accepted, BPCER the share of live faces that are "
     "rejected, and ACER their mean. Lower is better."
@@ -76,7 +77,10 @@ class Page:
                 content = io.BytesIO()
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Glyph")  # a script that the font lacks
-                    plot.figure.savefig(content, format=kind, dpi=150)
+                    plot.figure.savefig(content, format=kind, dpi=DPI)
+                plot.figure.set_layout_engine(
+                    "none"
+                )  # Laying it out again takes as long as drawing.
                 storage.write_whole(figures / f"{plot.name}.{kind}", content.getvalue())
             images[plot.name] = base64.b64encode(content.getvalue()).decode()
         loader = jinja2.PackageLoader("maskpad_jax.report")

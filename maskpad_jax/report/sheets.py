@@ -8,27 +8,28 @@ from matplotlib.figure import Figure
 from maskpad_jax import labels
 from maskpad_jax.data.augment import AUGMENTATIONS, Augment
 from maskpad_jax.data.records import Split
+from maskpad_jax.io import pictures
 from maskpad_jax.io.pictures import Picture
 from maskpad_jax.metrics.score_file import ScoreTable
-from maskpad_jax.report.gradcam import Explainer, enlarged
-from maskpad_jax.report.page import Plot, styled
+from maskpad_jax.report.gradcam import Explainer
+from maskpad_jax.report.page import DPI, Plot, styled
+
+_TILE, _COLUMN, _ROW = 144, 150, 213  # in pixels
 
 
 @styled
 def _sheet(rows: Sequence[Sequence[tuple[str, Picture]]]) -> Figure:
-    """Rows of pictures, each under its title."""
-    columns, side = max(map(len, rows)), 1.0
-    pitch = side + 0.42
-    figure = Figure((columns * side, len(rows) * pitch))
+    """Rows of pictures, each under its title. They are one image, which is far quicker to draw."""
+    height, width = len(rows) * _ROW, max(map(len, rows)) * _COLUMN
+    figure, image = Figure((width / DPI, height / DPI)), np.full((height, width, 3), 255, np.uint8)
+    ax = figure.add_axes((0, 0, 1, 1))
     for r, row in enumerate(rows):
         for c, (title, picture) in enumerate(row):
-            bottom = 1 - (r + 0.97) / len(rows)
-            ax = figure.add_axes(
-                ((c + 0.02) / columns, bottom, 0.96 / columns, 0.96 * side / pitch / len(rows))
-            )
-            ax.imshow(picture)
-            ax.set_title(title, fontsize=7.5, pad=3)
-            ax.set_axis_off()
+            top, left = (r + 1) * _ROW - _TILE - 6, c * _COLUMN + 3
+            image[top : top + _TILE, left : left + _TILE] = pictures.resize(picture, _TILE, _TILE)
+            ax.text(left + _TILE / 2, top - 6, title, fontsize=7.5, ha="center")
+    ax.imshow(image, interpolation="none")
+    ax.set_axis_off()
     return figure
 
 
@@ -52,7 +53,7 @@ def attention(explainer: Explainer, split: Split) -> Plot | None:
         row = []
         for crop in map(split.__getitem__, samples):
             target, overlays = explainer.overlays(crop, name or labels.LIVE)
-            row.append((name or "unlabelled", enlarged(crop)))
+            row.append((name or "unlabelled", crop))
             row += [(f"{stream}\nfor {target}", overlay) for stream, overlay in overlays.items()]
         rows.append(row)
     caption = (
@@ -65,7 +66,7 @@ def attention(explainer: Explainer, split: Split) -> Plot | None:
 
 def mistakes(split: Split, table: ScoreTable, threshold: float) -> Plot | None:
     rows = [
-        [(f"{table.label[i]}\n{table.score[i]:.3f}", enlarged(split[i])) for i in worst]
+        [(f"{table.label[i]}\n{table.score[i]:.3f}", split[i]) for i in worst]
         for worst in table.worst_mistakes(threshold)
         if worst.size
     ]
@@ -76,8 +77,7 @@ def mistakes(split: Split, table: ScoreTable, threshold: float) -> Plot | None:
 
 def suspects(rows: Split, doubts: np.ndarray, caption: str) -> Plot:
     tiles = [
-        (f"{i + 1}. {rows.label[i]}\ndoubt {doubt:.2f}", enlarged(rows[i]))
-        for i, doubt in enumerate(doubts)
+        (f"{i + 1}. {rows.label[i]}\ndoubt {doubt:.2f}", rows[i]) for i, doubt in enumerate(doubts)
     ]
     sheet = _sheet([tiles[start : start + 8] for start in range(0, len(tiles), 8)])
     return Plot("suspects", "Suspect labels", sheet, caption)
@@ -91,9 +91,4 @@ def augmented(train: Split, augment: Augment) -> Plot:
     rows = [[("original", crops[0]), *alone]]
     rows += [[("original", crop), *(("mixed", augment(crop, rng)) for _ in used)] for crop in crops]
     caption = "Each augmentation alone, and then mixed as in training (the paper's Figure 3)."
-    return Plot(
-        "augmentation",
-        "Augmentation",
-        _sheet([[(t, enlarged(p)) for t, p in row] for row in rows]),
-        caption,
-    )
+    return Plot("augmentation", "Augmentation", _sheet(rows), caption)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from etils import epath
 
-from maskpad_jax import run_folder
+from maskpad_jax import jobs, run_folder
 from maskpad_jax.io import storage, tables
 from maskpad_jax.jobs import log
 from maskpad_jax.training import schedule
@@ -45,7 +45,8 @@ class Logbook:
 
     def _write_events(self, row: Mapping[str, float]) -> None:
         """A whole file for each epoch, because nothing can be appended to in a bucket."""
-        import tensorboardX  # It imports PyTorch if that is installed, which would delay the start.
+        with jobs.hiding("torch"):  # It would spend seconds on importing that, for an annotation.
+            import tensorboardX
 
         with tempfile.TemporaryDirectory() as scratch:
             with tensorboardX.SummaryWriter(scratch) as writer:

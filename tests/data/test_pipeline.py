@@ -108,3 +108,12 @@ def test_with_draws_every_epoch_sees_the_same_crops_in_another_order(data):
     assert first != second and sorted(first) == sorted(second) and len(set(first)) == 27
     first, second = epochs(0)
     assert not set(first) & set(second)
+
+
+def test_a_backdrop_keeps_the_face_and_replaces_the_room():
+    picture = support.noise(100, 80)
+    for seed in range(5):
+        out = AUGMENTATIONS["backdrop"](picture, np.random.default_rng(seed))
+        np.testing.assert_array_equal(out[30:70, 25:55], picture[30:70, 25:55])
+        for corner in (out[:12, :12], out[:12, -12:]):
+            assert corner.std((0, 1)).max() < 3 and corner.mean() > 50

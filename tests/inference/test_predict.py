@@ -1,4 +1,5 @@
 import concurrent.futures
+import csv
 import shutil
 
 import jax
@@ -207,3 +208,21 @@ def test_evaluate_scores_all_of_an_unsplit_folder_whatever_the_labels_say(
         *(support.column(f / "scores/test.csv", "score") for f in (tmp_path / "out", run)),
         atol=1e-5,
     )
+
+
+def test_scores_stay_in_float32_unless_bfloat16_is_asked_for(maskpad, tmp_path):
+    support.tiny_model().save(model := tmp_path / "model.safetensors")
+    support.save(picture := tmp_path / "face.png", support.noise(support.SIZE, support.SIZE))
+
+    def score(*flags):
+        status, out, _ = maskpad("predict", model, picture, *flags)
+        assert status == 0
+        return float(next(csv.DictReader(out.splitlines()))["score"])
+
+    exact, narrow = score("--precision=float32"), score("--precision=bfloat16")
+    assert 0 < abs(narrow - exact) < 0.02
+    assert score() == (exact if jax.default_backend() == "cpu" else narrow)
+    loaded = maskpad_jax.load(model, precision="bfloat16")
+    assert loaded.predict(picture).score == pytest.approx(narrow, abs=1e-6)
+    with pytest.raises(maskpad_jax.InputError, match="precision is 'half'"):
+        maskpad_jax.load(model, precision="half")

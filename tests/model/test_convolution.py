@@ -10,6 +10,7 @@ from flax import nnx
 
 from maskpad_jax import CentralDifferenceConv
 from maskpad_jax.interop.tensors import from_torch, to_torch
+from maskpad_jax.model.ops import patches, pooling
 from maskpad_jax.model.ops.kernels import Compute
 
 CONVS = ["lax", "winograd"]
@@ -72,22 +73,21 @@ def test_a_stack_of_layers_learns_in_an_ordinary_flax_loop():
     assert losses[-1] < losses[0] / 10
 
 
-def both(conv, x, kernel, pool):
+def both(conv, x, kernel, pool, precision=None, stride=1):
     """The output and both gradients, from us and from PyTorch."""
     theirs = [
         torch.tensor(x.transpose(0, 3, 1, 2)).requires_grad_(),
         to_torch(kernel).requires_grad_(),
     ]
-    y = F.conv2d(*theirs, padding=1)
+    y = F.conv2d(*theirs, padding=len(kernel) // 2, stride=stride)
     y = (F.max_pool2d(y, 2) if pool else y).permute(0, 2, 3, 1)
     dy = np.random.default_rng(1).standard_normal(y.shape).astype(x.dtype)
     y.backward(torch.tensor(dy))
 
     @jax.jit
     def ours(x, kernel):
-        y, pull_back = jax.vjp(
-            lambda x, k: Compute(conv, x.dtype.name).convolve(x, k, pool), x, kernel
-        )
+        compute = Compute(conv, precision or x.dtype.name)
+        y, pull_back = jax.vjp(lambda x, k: compute.convolve(x, k, pool, (stride,) * 2), x, kernel)
         return y, *pull_back(dy)
 
     with jax.enable_x64():
@@ -105,10 +105,11 @@ def both(conv, x, kernel, pool):
     ((2, 72, 70, 4), 128, True),
     ((2, 9, 9, 3), 4, False),  # the first layer's route
 ])  # fmt: skip
-def test_the_cpu_kernels_and_their_gradients_equal_pytorch_s(shape, outputs, pool):
+@pytest.mark.parametrize("conv", CONVS)
+def test_the_kernels_and_their_gradients_equal_pytorch_s(conv, shape, outputs, pool):
     rng = np.random.default_rng(0)
     results = both(
-        "winograd", rng.standard_normal(shape), rng.standard_normal((3, 3, shape[3], outputs)), pool
+        conv, rng.standard_normal(shape), rng.standard_normal((3, 3, shape[3], outputs)), pool
     )
     for got, expected in zip(*results, strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-9)
@@ -120,3 +121,39 @@ def test_the_first_pixel_wins_an_exact_tie_in_max_pooling(conv):
     kernel = np.random.default_rng(0).standard_normal((3, 3, 4, 4), np.float32)
     (_, dx, _), (_, expected, _) = both(conv, x, kernel, True)
     np.testing.assert_allclose(dx, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("window", "stride", "inputs", "least", "most"), [
+    (3, 1, 32, 1e-3, 2e-2),  # Winograd's
+    (3, 2, 8, 1e-3, 5e-3),
+    (1, 2, 64, 1e-3, 5e-3),
+    (7, 2, 3, 1e-3, 5e-3),
+    (3, 1, 3, 0, 1e-6),  # The paper's first layer stays in float32.
+])  # fmt: skip
+def test_in_bfloat16_a_cpu_s_layer_loses_only_what_rounding_does(
+    window, stride, inputs, least, most
+):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((2, 13, 10, inputs), np.float32)
+    kernel = rng.standard_normal((window, window, inputs, 16), np.float32)
+    for got, exact in zip(*both("winograd", x, kernel, False, "bfloat16", stride), strict=True):
+        assert got.dtype == np.float32
+        assert least < np.linalg.norm(got - np.asarray(exact)) / np.linalg.norm(exact) < most
+
+
+def test_a_gpu_s_first_layer_is_the_same_convolution():
+    rng = np.random.default_rng(0)
+    x, kernel = rng.integers(-4, 5, (2, 6, 5, 3)), rng.integers(-2, 3, (3, 3, 3, 4))
+    got = patches.on_tensor_cores(*(jax.numpy.asarray(a, "bfloat16") for a in (x, kernel)))
+    np.testing.assert_array_equal(got.astype(int), [equation_2(image, kernel, 0) for image in x])
+
+
+def test_resnet_s_pooling_and_its_gradient_equal_pytorch_s_among_ties():
+    x = np.random.default_rng(0).integers(-3, 0, (2, 7, 8, 3)).astype(np.float32)
+    theirs = torch.tensor(x, requires_grad=True)
+    expected = F.max_pool2d(theirs.permute(0, 3, 1, 2), 3, 2, 1).permute(0, 2, 3, 1)
+    dy = np.arange(expected.numel(), dtype=np.float32).reshape(expected.shape)
+    expected.backward(torch.tensor(dy))
+    y, pull_back = jax.vjp(pooling.overlapping_max_pool, x)
+    np.testing.assert_array_equal(y, expected.detach())
+    np.testing.assert_array_equal(pull_back(dy)[0], theirs.grad)

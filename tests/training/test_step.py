@@ -73,9 +73,10 @@ def check_lowering():
         maps = dict.fromkeys(arch.streams, jax.eval_shape(stream, leaves, crops))
         batch = crops, np.zeros(40, np.int32), np.ones(40, bool)
         # 16 layers. Training adds two gradients for each, but none for the picture.
+        first = int(platform == "tpu")  # On a GPU, a stream's first layer is a matrix product.
         for function, arguments, count in (
-            (Step(arch, compute).sharded(mesh), (state, batch, 1e-3), 16 * 3 - 2),
-            (stream, (leaves, crops), 8),
+            (Step(arch, compute).sharded(mesh), (state, batch, 1e-3), 14 * 3 + 4 * first),
+            (stream, (leaves, crops), 7 + first),
             (heads, (all_leaves, maps), 0),
         ):
             exported = jax.export.export(function, platforms=[platform])(*arguments)

@@ -11,6 +11,7 @@ from flax import nnx
 
 from maskpad_jax.config import NetworkConfig
 from maskpad_jax.model.backbones.backbone import Backbone, Weights, variables
+from maskpad_jax.model.ops import pooling
 from maskpad_jax.model.ops.block import Block
 from maskpad_jax.model.ops.cdc import CentralDifferenceConv
 from maskpad_jax.model.ops.kernels import Compute
@@ -35,6 +36,8 @@ class Stem(nnx.Module):
 
     def __call__(self, x: Images, mask: Mask | None) -> Images:
         x = jax.nn.relu(self.layer(x, mask))
+        if self.layer.compute.conv == "winograd":  # An export needs the operator below.
+            return pooling.overlapping_max_pool(x)
         return nnx.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
 
 
@@ -104,7 +107,7 @@ class ResNet(Backbone):
         return {k: v.transpose(2, 3, 1, 0) if v.ndim == 4 else v for k, v in found.items()}
 
     def group_size(self, side: int) -> int | None:
-        return max(1, 2 * 224**2 // side**2)
+        return max(1, 8 * 224**2 // side**2)
 
 
 def _published_name(name: str) -> str:

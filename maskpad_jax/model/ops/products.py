@@ -7,20 +7,17 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
+CPUINFO = pathlib.Path("/proc/cpuinfo")
+
 
 def has_bfloat16(device: Any) -> bool:
     """Whether it multiplies bfloat16 faster than float32, and does not just imitate it."""
     if device.platform == "cpu":
-        about = pathlib.Path("/proc/cpuinfo")
-        return about.exists() and is_quick_in_bfloat16(about.read_text())
+        # AMD's AVX-512 doubles its rate. Intel's does not, so there it takes AMX.
+        words = set(CPUINFO.read_text().split() if CPUINFO.exists() else ())
+        return "amx_bf16" in words or {"AuthenticAMD", "avx512_bf16"} <= words
     capability = re.fullmatch(r"(\d+)\.\d+", getattr(device, "compute_capability", ""))
     return not capability or int(capability[1]) >= 8  # NVIDIA's, from the A100 on
-
-
-def is_quick_in_bfloat16(cpuinfo: str) -> bool:
-    """AMD's AVX-512 doubles its rate. Intel's does not, so there it takes AMX."""
-    words = set(cpuinfo.split())
-    return "amx_bf16" in words or {"AuthenticAMD", "avx512_bf16"} <= words
 
 
 def exactly(x: Array) -> lax.Precision | None:
