@@ -32,5 +32,6 @@ def get_config() -> ConfigDict:
     train.binary_labels, train.label_smoothing = True, 0.0
     train.learning_rate, train.weight_decay = 1e-3, 1.0
     train.schedule, train.epochs, train.batch_size = "cosine", 10, 48
+    train.keep_last = True  # A small dev split would pick an early, unsettled head by chance.
     train.between_medians = 0.57
     return config

@@ -182,6 +182,7 @@ class TrainConfig:
     balance_sources: bool = False
     simulated_attacks: float = 0.0  # their share of the draws
     draws: int = 0  # 0 means that each epoch draws afresh.
+    keep_last: bool = False  # the last epoch, and not dev's best
     between_medians: float | None = None  # None puts the threshold at dev's EER.
     init_from: str = ""
     checkpoint_minutes: float = 10.0

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from etils import epath
 
 from maskpad_jax import jobs, run_folder
+from maskpad_jax.config import TrainConfig
 from maskpad_jax.io import storage, tables
 from maskpad_jax.jobs import log
 from maskpad_jax.training import schedule
@@ -26,8 +27,8 @@ COLUMNS = tuple(_SHOWN)
 
 
 class Logbook:
-    def __init__(self, folder: epath.Path) -> None:
-        self._folder, self._has_header = folder, False
+    def __init__(self, folder: epath.Path, settings: TrainConfig) -> None:
+        self._folder, self._settings, self._has_header = folder, settings, False
 
     def add(self, history: Sequence[Mapping[str, float]]) -> None:
         """Records the last row. Recording an epoch again, after a restart, replaces it."""
@@ -36,7 +37,8 @@ class Logbook:
             log.info("Epochs are compared on the probability score.")
             log.info("".join(f"{title:>10}" for title, _ in _SHOWN.values()))
             self._has_header = True
-        mark = "  best" if schedule.best_epoch(history) == row["epoch"] else ""
+        is_best = schedule.best_epoch(self._settings, history) == row["epoch"]
+        mark = "  best" if is_best and not self._settings.keep_last else ""
         log.info("".join(f"{row[name]:>10{style}}" for name, (_, style) in _SHOWN.items()) + mark)
         # A run that an earlier version began lacks the newer columns.
         columns = {name: [epoch.get(name, math.nan) for epoch in history] for name in COLUMNS}

@@ -114,7 +114,7 @@ class Trainer:
 
     def fit(self) -> Weights:
         """Trains to the last epoch and returns the best weights. A signal saves and stops it."""
-        history, logbook = self.progress.history, Logbook(self.folder)
+        history, logbook = self.progress.history, Logbook(self.folder, self.settings)
         for split in (self.data.split, self.dev):  # before signals are held back
             split.crops.fetched()
         with self.interrupts, self._workers:
@@ -189,7 +189,7 @@ class Trainer:
         }
         progress.history.append(row)
         progress.loss_sum = progress.seconds = 0.0
-        if schedule.best_epoch(progress.history) == row["epoch"]:
+        if schedule.best_epoch(self.settings, progress.history) == row["epoch"]:
             self.best = jax.tree.map(np.array, self.state.weights)
 
     def _evaluate(self) -> dict[str, float]:

@@ -39,6 +39,7 @@ def plateau_rate(dev_acers: Sequence[float], rate: float, epochs: int, factor: f
     return rate
 
 
-def best_epoch(history: Sequence[Mapping[str, float]]) -> int:
-    """The epoch with the lowest dev ACER. The lower dev log-loss breaks a tie."""
-    return int(min(history, key=lambda row: (row["dev_acer"], row["dev_log_loss"]))["epoch"])
+def best_epoch(settings: TrainConfig, history: Sequence[Mapping[str, float]]) -> int:
+    """The epoch to keep: that with the lowest dev ACER, and among ties the lowest dev log-loss."""
+    candidates = history[-1:] if settings.keep_last else history
+    return int(min(candidates, key=lambda row: (row["dev_acer"], row["dev_log_loss"]))["epoch"])

@@ -91,7 +91,8 @@ def sweep(config: Config, workdir: storage.PathLike, count: int) -> Table:
             )
             with contextlib.suppress(DivergedError):
                 trainer.fit()
-                best = trainer.progress.history[schedule.best_epoch(trainer.progress.history) - 1]
+                history = trainer.progress.history
+                best = history[schedule.best_epoch(trainer.settings, history) - 1]
                 trial.dev_acer, trial.dev_log_loss = best["dev_acer"], best["dev_log_loss"]
             trials.append(trial)
             _record(folder, trials)

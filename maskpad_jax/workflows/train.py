@@ -136,7 +136,8 @@ def _train_and_evaluate(
     point = OperatingPoint(between_medians=model.between_medians)
     found = Results.measure(model, recipe.scoring, dataset, point, trainer.memo)
     history = trainer.progress.history
-    found.metrics.epochs, found.metrics.best_epoch = len(history), schedule.best_epoch(history)
+    found.metrics.epochs = len(history)
+    found.metrics.best_epoch = schedule.best_epoch(config.train, history)
     return model.with_thresholds(found.thresholds), found
 
 
