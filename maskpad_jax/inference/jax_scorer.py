@@ -136,19 +136,24 @@ class JaxScorer:
         return np.stack([known[key] for key in keys])
 
     def _tasks(self, name: str, crops: Any) -> list[Callable[[], Features]]:
-        """One stream's work, cut between groups into a part for each core that it can have."""
+        """One stream's work, cut into a part for each core that it can have."""
+        with self._compiling:  # on this thread, because JAX's settings belong to a thread
+            if (kind := (name, crops.shape, crops.dtype)) not in self._compiled:
+                self._compiled[kind] = self._compile(name, crops)
+        step, count = self._compiled[kind]
+        parts = np.split(np.asarray(crops), count) if count > 1 else [crops]
+        return [functools.partial(step, self._streams[name][0], part) for part in parts]
+
+    def _compile(self, name: str, crops: Any) -> tuple[Any, int]:
+        """A stream's step for one part of such a batch, and the number of parts."""
         leaves, structure = self._streams[name]
         group = self._backbones[name].group_size(crops.shape[1])
-        group, parts = group if devices.is_cpu(self.mesh) else None, [crops]
+        group, count = group if devices.is_cpu(self.mesh) else None, 1
         if self._threads and group:
-            groups = len(crops) // largest_divisor(len(crops), group)
-            count = largest_divisor(groups, jobs.cores() // len(self._streams))
-            parts = np.split(np.asarray(crops), count) if count > 1 else parts
+            count = largest_divisor(len(crops), jobs.cores() // len(self._streams))
         step = sharded(stream_step, (self._precision, group), structure, devices.by_rows(self.mesh))
-        with self._compiling:  # on this thread, because JAX's settings belong to a thread
-            if (kind := (step, parts[0].shape, parts[0].dtype)) not in self._compiled:
-                self._compiled[kind] = step.lower(leaves, parts[0]).compile()
-        return [functools.partial(self._compiled[kind], leaves, part) for part in parts]
+        part = jax.ShapeDtypeStruct((len(crops) // count, *crops.shape[1:]), crops.dtype)
+        return step.lower(leaves, part).compile(), count
 
     def score(self, crops: np.ndarray) -> Scored:
         """Scores any number of crops on this host, with one compilation for each power of two."""

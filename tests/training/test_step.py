@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maskpad_jax.config import Config
+from maskpad_jax.config import Config, TrainConfig
 from maskpad_jax.inference import jax_scorer as scorer
 from maskpad_jax.interop import reference
 from maskpad_jax.model import devices
@@ -117,11 +117,8 @@ def test_the_schedule_is_pytorch_s(acers):
     assert schedule.plateau_rate(acers, 6.7e-4, 10, 0.2) == adam.param_groups[0]["lr"]
 
 
-def test_the_log_loss_breaks_a_tie_between_epochs():
-    results = [(0.2, 0.1), (0.1, 0.5), (0.1, 0.4), (0.1, 0.6)]
-    assert (
-        schedule.best_epoch(
-            [{"epoch": i, "dev_acer": a, "dev_log_loss": b} for i, (a, b) in enumerate(results, 1)]
-        )
-        == 3
-    )
+def test_the_log_loss_breaks_a_tie_between_epochs_unless_the_last_is_kept():
+    results = enumerate([(0.2, 0.1), (0.1, 0.5), (0.1, 0.4), (0.1, 0.6)], 1)
+    history = [{"epoch": i, "dev_acer": a, "dev_log_loss": b} for i, (a, b) in results]
+    assert schedule.best_epoch(TrainConfig(), history) == 3
+    assert schedule.best_epoch(TrainConfig(keep_last=True), history) == 4

@@ -5,6 +5,7 @@ import types
 import numpy as np
 import pytest
 
+from maskpad_jax.config import TrainConfig
 from maskpad_jax.training import logbook, waiting
 from tests import support
 
@@ -43,5 +44,5 @@ def test_a_run_records_its_waiting(run):
 def test_epochs_from_before_waiting_was_recorded_have_none(tmp_path):
     new = dict.fromkeys(logbook.COLUMNS, 0.5) | {"epoch": 2}
     old = {name: value for name, value in new.items() if name != "input_wait"} | {"epoch": 1}
-    logbook.Logbook(tmp_path).add([old, new])
+    logbook.Logbook(tmp_path, TrainConfig()).add([old, new])
     np.testing.assert_equal(support.column(tmp_path / "history.csv", "input_wait"), [math.nan, 0.5])
