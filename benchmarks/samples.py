@@ -99,7 +99,8 @@ def embedder(file: pathlib.Path) -> None:
 
 
 def model(network: Network) -> Model:
-    return Model(*networks.untrained(network), Preprocessing(network.size, "none"), threshold=0.5)
+    architecture, weights = networks.untrained(network)
+    return Model(architecture, weights, Preprocessing(network.size, "none"), threshold=0.5)
 
 
 def untrained(config: str) -> Model:

@@ -163,7 +163,8 @@ class Folder(PictureBuilder):
         notes = [f"{reason} divided by {how or 'subject'}: {sizes}."]
         if borrowed:
             notes.append(
-                f"With so few people a split lacked a class, so it borrowed {first_few(borrowed)}, "
+                f"With so few people a split lacked a class, so it borrowed those named "
+                f"{first_few(borrowed)}, "
                 "who may move when more are added. Give a split of your own to fix them in place."
             )
         joined = {name: splits.get(name, []) + parts.get(name, []) for name in labels.SPLITS}

@@ -11,7 +11,8 @@ from maskpad_jax.text_tables import Table
 
 # The relative error allowed in values, and in gradients. In a narrow precision, rounding changes
 # which pixel wins a pooling window now and then, and each such change moves a gradient by a jump.
-TOLERANCES = {"float64": (1e-9, 1e-9), "float32": (1e-4, 5e-2), "bfloat16": (5e-2, 0.5)}
+# Those of bfloat16 are twice the worst that was measured: see docs/pytorch.md.
+TOLERANCES = {"float64": (1e-9, 1e-9), "float32": (1e-4, 5e-2), "bfloat16": (0.15, 2.0)}
 TIMES_REFERENCES_ERROR = 10
 PYTORCH, JAX_ON_CPU = "PyTorch", "JAX on the CPU"
 

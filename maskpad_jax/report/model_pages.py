@@ -102,7 +102,8 @@ def _suspects(scorer: Scorer, dataset: Dataset, folder: epath.Path) -> Plot | No
     caption = (
         f"The labels that are most doubted, of {len(rows):,} checked among {len(known):,} in train "
         "and dev. Doubt is 0 for a typical live face or attack with that label, and 1 for the "
-        f"other kind. It is from a head that was fitted without that person. "
+        f"other kind, so only those over 0.5 look wrong: {(doubts > 0.5).sum():,} here. "
+        "It is from a head that was fitted without that person. "
         f"{run_folder.SUSPECTS} names the files, in order."
     )
     return sheets.suspects(rows, doubts[:SHOWN_SUSPECTS], caption) if len(rows) else None

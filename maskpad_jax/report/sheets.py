@@ -65,12 +65,15 @@ def attention(explainer: Explainer, split: Split) -> Plot | None:
 
 
 def mistakes(split: Split, table: ScoreTable, threshold: float) -> Plot | None:
-    rows = [
-        [(f"{table.label[i]}\n{table.score[i]:.3f}", split[i]) for i in worst]
-        for worst in table.worst_mistakes(threshold)
-        if worst.size
-    ]
-    caption = "In the order of the report's table, which names the files."
+    def tile(row: int) -> tuple[str, Picture]:
+        fate = "rejected" if table.is_live[row] else "accepted"
+        return f"{table.label[row]}\n{fate} at {table.score[row]:.2f}", split[row]
+
+    rows = [list(map(tile, worst)) for worst in table.worst_mistakes(threshold) if worst.size]
+    caption = (
+        f"Under each true label is its score; the threshold is {threshold:.2f}. They are in the "
+        "order of the report's table, which names the files."
+    )
     title = f"The worst mistakes on {split.name}"
     return Plot("mistakes", title, _sheet(rows), caption) if rows else None
 

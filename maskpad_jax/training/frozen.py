@@ -37,7 +37,7 @@ def of_draws(
         pipeline.in_workers(batch, mesh) as made,
         pipeline.prefetched(made, steps, mesh) as batches,
     ):
-        for crops, targets, _ in jobs.progress(batches, "Computing features", len(steps)):
+        for crops, targets, _ in jobs.progress(batches, "Computing features, by batch", len(steps)):
             parts.append(jax.device_get(gather((scorer.pooled(crops), targets))))
             poll()
     return jax.tree.map(lambda *rows: np.concatenate(rows)[:count], *parts)

@@ -57,7 +57,7 @@ def run(source: str | None, config: Config, steps: int, reference: str) -> Itera
         weights, size = initial_weights(arch, config.seed), config.data.image_size
     compute = Compute.choose(config.model.conv, config.model.precision, training=True)
     yield from _in_float64(arch, weights, compute, size, steps, reference)
-    yield _on_devices(arch, weights, compute, size, reference)
+    yield from _on_devices(arch, weights, compute, size, reference)
 
 
 def _in_float64(
@@ -82,19 +82,25 @@ def _in_float64(
 
 def _on_devices(
     arch: Architecture, weights: Weights, compute: Compute, size: int, reference: str
-) -> Check:
-    """Every device of this host gets a picture, so the sums between them are checked too."""
-    log.info(f"Checking in {compute.precision}")
-    mesh, precision = devices.data_mesh(jax.local_devices()), compute.precision
+) -> Iterator[Check]:
+    """Every device of this host gets a picture, so the sums between them are checked too.
+
+    bfloat16 rounds too much to prove a gradient, so float32 always comes first.
+    """
+    mesh = devices.data_mesh(jax.local_devices())
+    hardware = f"{mesh.size} x " * (mesh.size > 1) + mesh.devices.flat[0].device_kind
     batches = random_batches(1, max(2, mesh.size), size, len(arch.classes))
-    ours = jax_trace(arch, weights, compute, batches, 0, mesh)
     exact = _reference_trace(reference, arch, weights, "float64", batches, 0)
     # A tolerance of so many times our own error would let any gradient pass.
     is_ours = reference == JAX_ON_CPU and (mesh, compute.conv) == (devices.lone_mesh("cpu"), "lax")
-    narrow = None if is_ours else _reference_trace(reference, arch, weights, precision, batches, 0)
-    hardware = f"{mesh.size} x " * (mesh.size > 1) + mesh.devices.flat[0].device_kind
-    title = f"{precision}, {compute.conv} convolutions, {size} px, on {hardware}"
-    return Check.of(title, precision, ours, exact, narrow, reference)
+    for precision in dict.fromkeys(("float32", compute.precision)):
+        log.info(f"Checking in {precision}")
+        ours = jax_trace(arch, weights, Compute(compute.conv, precision), batches, 0, mesh)
+        narrow = (
+            None if is_ours else _reference_trace(reference, arch, weights, precision, batches, 0)
+        )
+        title = f"{precision}, {compute.conv} convolutions, {size} px, on {hardware}"
+        yield Check.of(title, precision, ours, exact, narrow, reference)
 
 
 def _reference_trace(

@@ -97,6 +97,7 @@ def test_without_pytorch_every_device_is_checked_against_the_cpu_in_float64(run)
         JAX_PLATFORMS="cpu",
     )
     assert "bfloat16, winograd convolutions, 16 px, on 4 x cpu" in out and "PyTorch" not in out
+    assert "float32, winograd convolutions, 16 px, on 4 x cpu" in out
     assert "Everything agrees. The reference was JAX on the CPU." in out
 
 

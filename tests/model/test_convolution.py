@@ -138,7 +138,7 @@ def test_in_bfloat16_a_cpu_s_layer_loses_only_what_rounding_does(
     kernel = rng.standard_normal((window, window, inputs, 16), np.float32)
     for got, exact in zip(*both("winograd", x, kernel, False, "bfloat16", stride), strict=True):
         assert got.dtype == np.float32
-        assert least < np.linalg.norm(got - np.asarray(exact)) / np.linalg.norm(exact) < most
+        assert least <= np.linalg.norm(got - np.asarray(exact)) / np.linalg.norm(exact) < most
 
 
 def test_a_gpu_s_first_layer_is_the_same_convolution():

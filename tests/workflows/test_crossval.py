@@ -11,7 +11,7 @@ from maskpad_jax import config_files
 from maskpad_jax.configs import pretrained
 from maskpad_jax.data import selection
 from maskpad_jax.data.training_set import TrainingSet
-from maskpad_jax.interop import crosscheck, traces
+from maskpad_jax.interop import crosscheck, torch_traces
 from maskpad_jax.io import storage
 from maskpad_jax.model.model_file import Model
 from maskpad_jax.model.ops.kernels import Compute
@@ -106,7 +106,7 @@ def test_a_standardised_model_equals_its_twin_and_converts(folds, tmp_path):
     model = Model.load(run := folds / "resin/seed-0")
     batches, arch = crosscheck.random_batches(1, 2, 28, 2), model.architecture
     ours = jax_trace(arch, model.weights, Compute("lax", "float64"), batches, 0)
-    exact = traces.torch_trace(arch, model.weights, "float64", batches, 0)
+    exact = torch_traces.torch_trace(arch, model.weights, "float64", batches, 0)
     assert crosscheck.Check.of("", "float64", ours, exact).first_failure is None
     for source, target in ((run, "m.pt"), (tmp_path / "m.pt", "m.safetensors"), (run, "m.onnx")):
         support.succeed("convert", source, tmp_path / target)

@@ -57,7 +57,9 @@ def transform_kernel(kernel: Kernel, precision: str) -> Spectrum:
 def _over_taps(matrix: np.ndarray, kernel: Array) -> Array:
     """Applies a matrix to the taps of every pair of channels."""
     taps = kernel.reshape(matrix.shape[1], -1)
-    return product("ab,bc->ac", matrix.astype(kernel.dtype), taps).reshape(-1, *kernel.shape[-2:])
+    return product("ab,bc->ac", jnp.asarray(matrix, kernel.dtype), taps).reshape(
+        -1, *kernel.shape[-2:]
+    )
 
 
 def _transform_input(lines: Array, precision: DTypeLike) -> Tiles:
