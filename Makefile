@@ -24,8 +24,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# With its dependencies, OpenVINO would send usage statistics.
 bench: $(VENV)/.dev
 	$(BIN)/pip install --quiet --group bench
+	$(BIN)/pip install --quiet --no-deps openvino==2026.5.1
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(VENV)/.base: pyproject.toml

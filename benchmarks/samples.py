@@ -31,7 +31,8 @@ def photos(folder: pathlib.Path, count: int, size: int = 224) -> pathlib.Path:
     for i in range(count):
         file = folder / f"{TYPES[i % 4]}/{i // 4 % 20}/{i}.jpg"
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(pictures.encode(np.roll(faces[i % 40], i // 40 % 9, 0), ".jpg"))
+        shift = divmod(i // 40, 16)  # A copy would be computed only once.
+        file.write_bytes(pictures.encode(np.roll(faces[i % 40], shift, (0, 1)), ".jpg"))
     return folder
 
 

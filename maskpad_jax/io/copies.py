@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import functools
 import os
 import pathlib
 import shutil
@@ -28,13 +29,17 @@ class Copy:
     crc32c: str  # in hexadecimal. Unlike an MD5, every object has one.
     folder: pathlib.Path
 
-    @property
+    @functools.cached_property
     def path(self) -> pathlib.Path:
         """Named for its content, so that a file replaced in the bucket is not mistaken for it."""
         return self.folder / f"{self.url.rpartition('/')[2]}.{self.crc32c}"
 
     def is_made(self) -> bool:
-        return self.path.exists() and self.path.stat().st_size == self.size
+        """It is asked whenever a shard is opened, so it makes one call."""
+        try:
+            return os.stat(self.path).st_size == self.size
+        except FileNotFoundError:
+            return False
 
 
 def folder_for(remote: storage.PathLike) -> pathlib.Path:
