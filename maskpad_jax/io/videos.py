@@ -64,7 +64,7 @@ class Video:
         self._file, self._containers = file, stack.enter_context(contextlib.ExitStack())
         shown, self._key_sizes = {}, {}
         samples = bytearray()
-        with _decoding("not a picture or video that we read, or a damaged one"):
+        with _decoding("not a video that we read, or a damaged one"):
             self._rewind()
             for count, packet in enumerate(self._packets()):
                 if packet.size and count.bit_count() < 2:
