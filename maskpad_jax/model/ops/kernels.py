@@ -61,10 +61,8 @@ class Compute:
 
     def _route(self, kernel: Kernel, strides: Strides) -> str:
         """Winograd needs a 3x3 window at every pixel, and more channels than a picture's three."""
-        is_plain, is_narrow = (
-            kernel.shape[:2] == (3, 3) and strides == (1, 1),
-            self.precision == "bfloat16",
-        )
+        is_plain = kernel.shape[:2] == (3, 3) and strides == (1, 1)
+        is_narrow = self.precision == "bfloat16"
         if is_plain and kernel.shape[2] <= 3:
             return "patches" if self.conv == "winograd" else "picture" if is_narrow else "lax"
         if self.conv == "lax":

@@ -66,6 +66,7 @@ def batch_norm_celu(
 
     Under `jit` the sums span every device. No gradient flows through the returned statistics.
     """
+    # On a GPU, XLA merges passes that read the same mask, so each gets its own through a barrier.
     y, mask = lax.optimization_barrier((y, mask))
     wide, count = y.astype(scale.dtype), sample_count(y, mask, scale.dtype)
     # Moments about a rough mean, from the middle line, take one pass and lose no precision.

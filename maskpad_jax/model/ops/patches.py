@@ -37,11 +37,9 @@ def conv(x: Images, kernel: Kernel, strides: tuple[int, ...], precision: str) ->
 
 
 def on_tensor_cores(x: Images, kernel: Kernel) -> Images:
-    """For a picture on a GPU, where cuDNN takes twice as long. Its products go by 16 taps."""
-    taps, matrix = (
-        _shifted(x, 1, kernel.shape[:2], (1, 1), x.shape[1:3]),
-        lax.collapse(kernel, 0, 3),
-    )
+    """For a picture on a GPU, where cuDNN is slower. Its products go by 16 taps."""
+    taps = _shifted(x, 1, kernel.shape[:2], (1, 1), x.shape[1:3])
+    matrix = lax.collapse(kernel, 0, 3)
     spare = -len(matrix) % 16
     windows = _store(jnp.concatenate([*taps, jnp.zeros((*x.shape[:3], spare), x.dtype)], 3))
     return windows @ jnp.pad(matrix, ((0, spare), (0, 0)))

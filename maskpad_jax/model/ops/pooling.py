@@ -60,10 +60,8 @@ def overlapping_max_pool(x: Images) -> Images:
     """ResNet's 3x3 window at every other pixel, across and then down. The first wins a tie."""
     for axis in (2, 1):
         padding = [(1, 1) if i == axis else (0, 0) for i in range(4)]
-        x, length = (
-            lax.optimization_barrier(jnp.pad(x, padding, constant_values=-jnp.inf)),
-            x.shape[axis],
-        )
+        length = x.shape[axis]
+        x = lax.optimization_barrier(jnp.pad(x, padding, constant_values=-jnp.inf))
         taps = [lax.slice_in_dim(x, i, i + length, 2, axis) for i in range(3)]
         x = functools.reduce(lambda a, b: jnp.where(a >= b, a, b), taps)
     return x
