@@ -16,11 +16,12 @@ def train(name: str, job: Job) -> Work:
     if not name.startswith(US):
         return peers.pytorch(name, job, training=True)
     from maskpad_jax.model import devices
+    from maskpad_jax.training.side_by_side import quickest
     from maskpad_jax.training.step import Step
 
     architecture, weights, compute, mesh = _ours(name, job, training=True)
     unsharded = Step(architecture, compute)
-    state, step = devices.put_copies(unsharded.start(weights), mesh), unsharded.sharded(mesh)
+    state, step = devices.put_copies(unsharded.start(weights), mesh), quickest(unsharded, mesh)
     rows = *job.rows(), np.ones(job.batch, bool)
 
     def work() -> float:

@@ -24,7 +24,7 @@ from maskpad_jax.metrics import rates
 from maskpad_jax.model import devices
 from maskpad_jax.model.network import Weights
 from maskpad_jax.model.ops.kernels import Compute
-from maskpad_jax.training import fingerprint, frozen, hosts, schedule
+from maskpad_jax.training import fingerprint, frozen, hosts, schedule, side_by_side
 from maskpad_jax.training.checkpoints import Checkpoints
 from maskpad_jax.training.interrupts import Interrupts
 from maskpad_jax.training.logbook import Logbook
@@ -53,7 +53,7 @@ class Trainer:
         self.architecture, self.fingerprint = step.architecture, fingerprint.of(step)
         self.mesh = mesh = devices.data_mesh()
         self.steps_per_epoch = -(-len(data) // settings.batch_size)
-        self.step = step.sharded(mesh)
+        self.step = side_by_side.quickest(step, mesh)
         self._drawn: tuple[frozen.Features, np.ndarray] | None = None
         self.interrupts = Interrupts(mesh, settings.checkpoint_minutes)
         self.losses: collections.deque[jax.Array] = collections.deque()

@@ -64,40 +64,44 @@ class Step:
         return State(np.int32(0), parameters, statistics, frozen, jax.device_get(moments), average)
 
     def trained_shapes(self, kind: type[nnx.Variable] = nnx.Param) -> dict[str, tuple[int, ...]]:
-        found = self._network.weights(kind).items()
+        found = self._blank.weights(kind).items()
         return {name: value.shape for name, value in found if name not in self.frozen}
 
     @functools.cached_property
-    def _network(self) -> DualStream:
+    def _blank(self) -> DualStream:
         return DualStream(self.architecture, self.compute)
 
     @functools.cached_property
     def pretrained(self) -> frozenset[str]:
         """The weights that were trained before this run: published ones, or `init_from`'s."""
-        streams = self._network.streams.items()
+        streams = self._blank.streams.items()
         trained = [
             n for n, stream in streams if stream.is_pretrained or self.config.train.init_from
         ]
         prefixes = tuple(f"streams.{name}." for name in trained)
-        return frozenset(name for name in self._network.weights() if name.startswith(prefixes))
+        return frozenset(name for name in self._blank.weights() if name.startswith(prefixes))
 
     @functools.cached_property
     def frozen(self) -> frozenset[str]:
         """Of a pretrained stream, all its weights, or those of all but its last blocks."""
         fixed = frozenset(
-            name for name in self._network.weights() if name.startswith(STANDARDISING)
+            name for name in self._blank.weights() if name.startswith(STANDARDISING)
         )
         if (tuned := self.config.train.tuned_blocks) is None:
             return fixed
         prefixes = tuple(
             f"streams.{name}.blocks.{block}."
-            for name, stream in self._network.streams.items()
+            for name, stream in self._blank.streams.items()
             for block in stream.order[:-tuned]
         )
         return fixed | {name for name in self.pretrained if not tuned or name.startswith(prefixes)}
 
     def chain(self, rate: Any) -> optax.GradientTransformationExtraArgs:
         return optimizers.chain(self.config.train, rate, self.pretrained, self.optimizer)
+
+    def network(self, parameters: Weights, state: State) -> DualStream:
+        weights = parameters | state.statistics | state.frozen
+        return DualStream(self.architecture, self.compute, weights).freeze(state.frozen)
 
     def objective(
         self, parameters: Weights, state: State, batch: Batch
@@ -109,8 +113,7 @@ class Step:
         """
         crops, labels, mask = batch
         key = jax.random.fold_in(jax.random.key(self.config.seed), state.step)
-        weights = parameters | state.statistics | state.frozen
-        network = DualStream(self.architecture, self.compute, weights).freeze(state.frozen)
+        network = self.network(parameters, state)
         out = (
             Output(*network.classify(crops, key), {})
             if isinstance(crops, dict)
@@ -127,6 +130,17 @@ class Step:
     def __call__(self, state: State, batch: Batch, learning_rate: Scalar) -> tuple[State, Scalar]:
         differentiate = jax.value_and_grad(self.objective, has_aux=True)
         (loss, (statistics, _)), gradients = differentiate(state.parameters, state, batch)
+        return self.update(state, batch, learning_rate, loss, statistics, gradients), loss
+
+    def update(
+        self,
+        state: State,
+        batch: Batch,
+        learning_rate: Scalar,
+        loss: Scalar,
+        statistics: Weights,
+        gradients: Weights,
+    ) -> State:
         chain = self.chain(learning_rate)
         updates, moments = chain.update(
             gradients,
@@ -144,7 +158,7 @@ class Step:
             share = (1 - decay) / -jnp.expm1((state.step + 1) * float(np.log(decay)))
             average = optax.incremental_update(parameters | statistics, average, share)  # type: ignore[assignment]
         leaves = _plain_leaves(moments)
-        return State(state.step + 1, parameters, statistics, state.frozen, leaves, average), loss
+        return State(state.step + 1, parameters, statistics, state.frozen, leaves, average)
 
     def sharded(self, mesh: Mesh) -> Callable[[State, Batch, float], tuple[State, Scalar]]:
         """The step with its batch divided among the devices. It consumes the state."""

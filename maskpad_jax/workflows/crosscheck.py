@@ -33,6 +33,7 @@ from maskpad_jax.model.network import DualStream, Weights, initial_weights
 from maskpad_jax.model.ops.kernels import Compute
 from maskpad_jax.model.scores import SCORES
 from maskpad_jax.training import cluster
+from maskpad_jax.training.side_by_side import quickest
 from maskpad_jax.training.step import Step
 
 
@@ -161,7 +162,7 @@ def jax_trace(
             for kind in SCORES
         }
         if steps:
-            state, take_step = devices.put_copies(state, mesh), step.sharded(mesh)
+            state, take_step = devices.put_copies(state, mesh), quickest(step, mesh)
             for batch in masked[:steps]:
                 state, _ = take_step(state, batch, traces.LEARNING_RATE)
             trace |= traces.by_layer(arch, TRAINED, traces.without_idle_taps(arch, state.weights))

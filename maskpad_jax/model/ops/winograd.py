@@ -64,29 +64,38 @@ def _over_taps(matrix: np.ndarray, kernel: Array) -> Array:
 
 def _transform_input(lines: Array, precision: DTypeLike) -> Tiles:
     """`B^T d B` for every tile of a strip, from its lines as `_Strips.read` gives them."""
-    _, depth, _, channels = lines.shape
-    x = _store(_mix(B_T, list(_store(lines)), 0)).reshape(6, depth, -1, 4, channels)
+    x = _down_columns(B_T, list(_store(lines)))
     columns = [x[:, :, :-1, j] for j in range(4)] + [x[:, :, 1:, j] for j in range(2)]
-    return _store(_mix(B_T, columns, 1).astype(precision)).reshape(36, -1, channels)
-
-
-def _transform_output(m: Tiles, depth: int, pool: bool) -> list[Array]:
-    """`A^T m A`, as [tile row, line, x, channel]. To pool, one such for each corner of a window."""
-    channels = m.shape[-1]
-    m = m.reshape(6, 6, depth, -1, channels)
-    m = _store(_mix(A_T, [m[:, j] for j in range(6)], 3))
-    step = 2 if pool else 1
-    m = m.reshape(6, depth, -1, step, channels)
-    return [_mix(A_T[i::step], list(m[..., j, :]), 1) for i, j in np.ndindex(step, step)]
+    return _along_rows(B_T, columns, precision)
 
 
 def _transform_output_transposed(y: Array, precision: DTypeLike) -> Tiles:
     """`A y A^T`, from [tile row, line, x, channel]."""
-    depth, _, _, channels = y.shape
-    y = _store(y)
-    y = _store(_mix(A_T.T, [y[:, i] for i in range(4)], 0)).reshape(6, depth, -1, 4, channels)
-    y = _mix(A_T.T, [y[..., j, :] for j in range(4)], 1)
-    return _store(y.astype(precision)).reshape(36, -1, channels)
+    y = _down_columns(A_T.T, list(_store(y).swapaxes(0, 1)))
+    return _along_rows(A_T.T, [y[:, :, :, j] for j in range(4)], precision)
+
+
+def _down_columns(matrix: np.ndarray, lines: Sequence[Array]) -> Array:
+    """Half of a transform, as [6, tile row, tile, column, channel].
+
+    In memory a pixel's six results lie together, so its terms are read from the nearest cache.
+    """
+    depth, _, channels = lines[0].shape
+    return jnp.moveaxis(_store(_mix(matrix, lines, 2)).reshape(depth, -1, 4, 6, channels), 3, 0)
+
+
+def _along_rows(matrix: np.ndarray, columns: Sequence[Array], precision: DTypeLike) -> Tiles:
+    """The other half, in the order and the precision that the matrix products need."""
+    tiles = _store(_mix(matrix, columns, 1).astype(precision))
+    return tiles.reshape(36, -1, tiles.shape[-1])
+
+
+def _transform_output(m: Tiles, depth: int) -> Array:
+    """`A^T m A`, as [tile row, line, tile, column, channel]."""
+    m = m.reshape(6, 6, depth, -1, m.shape[-1])
+    for _ in range(2):
+        m = _store(_mix(A_T, list(m), 3))
+    return m.swapaxes(1, 2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,8 +149,9 @@ class _Strips:
         return x.reshape(-1, self.depth, 4, *x.shape[2:])
 
     def join(self, y: Array, height: int, width: int) -> Images:
-        """The inverse of `split`."""
-        return y.reshape(self.batch, -1, *y.shape[3:])[:, :height, :width]
+        """[strip, tile row, line, tile, column, channel] to images."""
+        across = y.shape[3] * y.shape[4]
+        return y.reshape(self.batch, -1, across, y.shape[5])[:, :height, :width]
 
 
 def convolve(
@@ -155,8 +165,10 @@ def convolve(
 
     def one_strip(tile_rows: Array) -> tuple[Array, Array | None]:
         tiles = _transform_input(strips.read(x, tile_rows), spectrum.dtype)
-        corners = _transform_output(product("ati,aio->ato", tiles, spectrum), strips.depth, pool)
-        y, winners = pooling.first_largest(corners) if pool else (corners[0], None)
+        y = _transform_output(product("ati,aio->ato", tiles, spectrum), strips.depth)
+        if not pool:
+            return finish(y), None
+        y, winners = pooling.first_largest([y[:, i::2, :, j::2] for i, j in np.ndindex(2, 2)])
         return finish(y), winners
 
     height, width = (side // 2 if pool else side for side in x.shape[1:3])
@@ -191,7 +203,7 @@ def _backward(_pool: bool, precision: str, saved: tuple, dy: Images) -> tuple[Im
         tiles = _transform_input(strips.read(dy, tile_rows, winners), precision)
         dspectrum += product("ati,ato->aio", _transform_output_transposed(x, precision), tiles)
         products = product("ato,aio->ati", tiles, spectrum)
-        return dspectrum, _transform_output(products, strips.depth, pool=False)[0]
+        return dspectrum, _transform_output(products, strips.depth)
 
     each = strips.tile_rows(), strips.split(x)
     dspectrum, dx = lax.scan(one_strip, jnp.zeros_like(spectrum, kernel.dtype), each)
