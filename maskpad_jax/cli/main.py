@@ -39,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run(*command: str) -> None:
     """`main` as a whole process, on its command line after `command`."""
     process.use_huge_pages()
+    process.collect_seldom()
     atexit.register(process.skip_last_collection)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(main([*command, *sys.argv[1:]]))

@@ -8,6 +8,8 @@ import sys
 import warnings
 from typing import Any
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 def use_huge_pages() -> None:
     """Starts this same command again in place, with glibc asked for huge pages.
@@ -18,6 +20,11 @@ def use_huge_pages() -> None:
     if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
         environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
         os.execve(sys.executable, sys.orig_argv, environment)
+
+
+def collect_seldom() -> None:
+    """Importing, tracing and drawing make millions of lasting objects, and little garbage."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def skip_last_collection() -> None:

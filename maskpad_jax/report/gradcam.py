@@ -44,8 +44,10 @@ def grad_cam(
 class Explainer:
     def __init__(self, model: Model) -> None:
         self._architecture = model.architecture
-        self._network = fold(model.architecture, Compute.choose(), model.weights)
-        self._grad_cam = devices.jit(grad_cam, devices.lone_mesh())
+        mesh = devices.lone_mesh()
+        weights = devices.put_copies(model.weights, mesh)
+        self._network = fold(model.architecture, Compute.choose(), weights)
+        self._grad_cam = devices.jit(grad_cam, mesh)
 
     def overlays(self, crop: Picture, label: str) -> tuple[str, dict[str, Picture]]:
         """Each stream's evidence for a class, drawn on the crop, and the name of that class.

@@ -18,6 +18,7 @@ from maskpad_jax.jobs import log
 from maskpad_jax.text_tables import Table
 
 DPI = 150
+_FORMATS: dict[str, Any] = {"pdf": {}, "png": {"pil_kwargs": {"compress_level": 2}}}
 RATES_EXPLAINED = (
     "APCER is the share of attacks that are accepted, BPCER the share of live faces that are "
     "rejected, and ACER their mean. Lower is better."
@@ -45,6 +46,14 @@ class Plot:
     figure: Figure
     caption: str = ""
 
+    def save(self, folder: epath.Path) -> bytes:
+        """Writes it as a PDF and a PNG, and returns the PNG."""
+        for kind, options in _FORMATS.items():
+            self.figure.savefig(content := io.BytesIO(), format=kind, dpi=DPI, **options)
+            self.figure.set_layout_engine("none")  # Laying it out takes as long as drawing.
+            storage.write_whole(folder / f"{self.name}.{kind}", content.getvalue())
+        return content.getvalue()
+
 
 def panels(
     rows: int, columns: int, width: float = 9, height: float = 3.2, **kwargs: Any
@@ -71,18 +80,10 @@ class Page:
     @styled
     def write(self, file: epath.Path, figures: epath.Path) -> None:
         """Writes the page, and each of its figures as a PDF and a PNG under `figures`."""
-        images = {}
-        for plot in (part for part in self.parts if isinstance(part, Plot)):
-            for kind in ("pdf", "png"):
-                content = io.BytesIO()
-                with warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", "Glyph")  # a script that the font lacks
-                    plot.figure.savefig(content, format=kind, dpi=DPI)
-                plot.figure.set_layout_engine(
-                    "none"
-                )  # Laying it out again takes as long as drawing.
-                storage.write_whole(figures / f"{plot.name}.{kind}", content.getvalue())
-            images[plot.name] = base64.b64encode(content.getvalue()).decode()
+        plots = [part for part in self.parts if isinstance(part, Plot)]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # a script that the font lacks
+            images = {plot.name: base64.b64encode(plot.save(figures)).decode() for plot in plots}
         loader = jinja2.PackageLoader("maskpad_jax.report")
         templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
         template = templates.get_template("page.html")

@@ -84,9 +84,7 @@ class Step:
     @functools.cached_property
     def frozen(self) -> frozenset[str]:
         """Of a pretrained stream, all its weights, or those of all but its last blocks."""
-        fixed = frozenset(
-            name for name in self._blank.weights() if name.startswith(STANDARDISING)
-        )
+        fixed = frozenset(name for name in self._blank.weights() if name.startswith(STANDARDISING))
         if (tuned := self.config.train.tuned_blocks) is None:
             return fixed
         prefixes = tuple(

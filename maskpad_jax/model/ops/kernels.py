@@ -63,11 +63,12 @@ class Compute:
         """Winograd needs a 3x3 window at every pixel, and more channels than a picture's three."""
         is_plain = kernel.shape[:2] == (3, 3) and strides == (1, 1)
         is_narrow = self.precision == "bfloat16"
-        if is_plain and kernel.shape[2] <= 3:
-            return "patches" if self.conv == "winograd" else "picture" if is_narrow else "lax"
+        is_picture = is_plain and kernel.shape[2] <= 3
         if self.conv == "lax":
-            return "lax"
-        return "winograd" if is_plain else "patches" if is_narrow else "lax"
+            return "picture" if is_picture and is_narrow else "lax"
+        if is_plain and not is_picture:
+            return "winograd"
+        return "patches" if is_picture or is_narrow else "lax"
 
     def convolve(self, x: Images, kernel: Kernel, pool: bool, strides: Strides = (1, 1)) -> Images:
         """Convolves with half a window of zero padding, and then max-pools by 2x2 if asked."""
@@ -88,7 +89,7 @@ class Compute:
         """The kernel in the form that `convolve_prepared` takes: itself, or its spectrum."""
         kernel = kernel.astype(self.activations)
         is_winograd = self._route(kernel, strides) == "winograd"
-        return winograd.transform_kernel(kernel, self.precision) if is_winograd else kernel
+        return winograd.prepare(kernel, self.precision) if is_winograd else kernel
 
     def convolve_prepared(
         self, x: Images, kernel: Array, pool: bool, strides: Strides, finish: Callable
@@ -96,7 +97,7 @@ class Compute:
         """`convolve` for inference. `finish` is elementwise, and is applied while in cache."""
         if kernel.ndim == 4:
             return finish(self.convolve(x, kernel, pool, strides))
-        return on_each_device(lambda x, k: winograd.convolve(x, k, pool, finish)[0])(x, kernel)
+        return on_each_device(lambda x, k: winograd.conv_prepared(x, k, pool, finish))(x, kernel)
 
     def product(self, formula: str, a: Array, b: Array) -> Array:
         """`einsum` of inputs in this precision, with a result that is at least float32."""

@@ -16,6 +16,7 @@ from jax import Array, lax
 
 from maskpad_jax.model.ops.activations import elu, elu_slope
 from maskpad_jax.model.ops.divisors import largest_divisor
+from maskpad_jax.model.ops.tracing import traced_once
 
 if TYPE_CHECKING:
     from maskpad_jax.model.shapes import Channels, Images, Mask
@@ -78,6 +79,7 @@ def batch_norm_celu(
     return celu(wide * gain + (bias - mean * gain), alpha).astype(y.dtype), mean, variance
 
 
+@traced_once(4, 5)
 def _forward(
     y: Images, scale: Channels, bias: Channels, mask: Mask, epsilon: float, alpha: float | None
 ) -> tuple[tuple, tuple]:
@@ -85,6 +87,7 @@ def _forward(
     return (out, mean, variance), (y, scale, bias, mask, mean, lax.rsqrt(variance + epsilon))
 
 
+@traced_once(0, 1)
 def _backward(_epsilon: float, alpha: float | None, saved: tuple, cotangents: tuple) -> tuple:
     y, scale, bias, mask, mean, inverse_deviation = saved
 

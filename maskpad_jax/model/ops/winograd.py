@@ -24,6 +24,7 @@ from jax.typing import DTypeLike
 from maskpad_jax.model.ops import pooling
 from maskpad_jax.model.ops.divisors import largest_divisor
 from maskpad_jax.model.ops.products import product
+from maskpad_jax.model.ops.tracing import traced_once
 
 if TYPE_CHECKING:
     from maskpad_jax.model.shapes import Images, Kernel, Spectrum, Tiles
@@ -43,23 +44,24 @@ _store = lax.optimization_barrier
 
 def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
     """`matrix @ terms`, along a new `axis`, in the form that XLA makes one vectorised loop of."""
-    shape = [-1 if i == axis else 1 for i in range(terms[0].ndim + 1)]
-    columns = matrix.T.astype(terms[0].dtype).reshape(len(terms), *shape)
-    products = (jnp.expand_dims(t, axis) * c for t, c in zip(terms, columns, strict=True))
-    return functools.reduce(jnp.add, products)
-
-
-def transform_kernel(kernel: Kernel, precision: str) -> Spectrum:
-    """`G g G^T`, in the precision that the products are to have."""
-    return _over_taps(np.kron(G, G), kernel).astype(precision)
-
-
-def _over_taps(matrix: np.ndarray, kernel: Array) -> Array:
-    """Applies a matrix to the taps of every pair of channels."""
-    taps = kernel.reshape(matrix.shape[1], -1)
-    return product("ab,bc->ac", jnp.asarray(matrix, kernel.dtype), taps).reshape(
-        -1, *kernel.shape[-2:]
+    shape = [*terms[0].shape[:axis], len(matrix), *terms[0].shape[axis:]]
+    others = [i for i in range(len(shape)) if i != axis]
+    # In `lax`, which is traced and lowered several times as fast as `jax.numpy`.
+    products = (
+        lax.mul(lax.broadcast_in_dim(term, shape, others), lax.broadcast_in_dim(c, shape, [axis]))
+        for term, c in zip(terms, matrix.T.astype(terms[0].dtype), strict=True)
     )
+    return functools.reduce(lax.add, products)
+
+
+def _on_both_sides(matrix: np.ndarray, taps: Array) -> Array:
+    """`matrix @ taps @ matrix.T` for every pair of channels, which are the last two axes."""
+    return _mix(matrix, list(_store(_mix(matrix, list(taps), 1))), 1)
+
+
+def _transform_kernel(kernel: Kernel, precision: str) -> Spectrum:
+    """`G g G^T`, in the precision that the products are to have."""
+    return lax.collapse(_on_both_sides(G, kernel).astype(precision), 0, 2)
 
 
 def _transform_input(lines: Array, precision: DTypeLike) -> Tiles:
@@ -154,18 +156,29 @@ class _Strips:
         return y.reshape(self.batch, -1, across, y.shape[5])[:, :height, :width]
 
 
-def convolve(
-    x: Images, spectrum: Spectrum, pool: bool, finish: Callable[[Array], Array] = lambda y: y
+@traced_once(1)
+def prepare(kernel: Kernel, precision: str) -> Array:
+    """The spectrum with its inputs last. That is slow to make, but quicker for a few tiles."""
+    return _transform_kernel(kernel.swapaxes(2, 3), precision)
+
+
+def conv_prepared(x: Images, prepared: Array, pool: bool, finish: Callable) -> Images:
+    """For inference. `finish` is elementwise."""
+    return _convolve(x, prepared, "aoi", pool, finish)[0]
+
+
+def _convolve(
+    x: Images, spectrum: Array, axes: str, pool: bool, finish: Callable = lambda y: y
 ) -> tuple[Images, Array | None]:
-    """Convolves, pools and applies the elementwise `finish`, each strip while it is in cache.
+    """Convolves, pools and finishes each strip while it is in cache.
 
     Also returns the pooling windows' winners, which the gradient needs.
     """
-    strips = _Strips.of(x, spectrum.shape[2])
+    strips = _Strips.of(x, spectrum.shape[axes.index("o")])
 
     def one_strip(tile_rows: Array) -> tuple[Array, Array | None]:
         tiles = _transform_input(strips.read(x, tile_rows), spectrum.dtype)
-        y = _transform_output(product("ati,aio->ato", tiles, spectrum), strips.depth)
+        y = _transform_output(product(f"ati,{axes}->ato", tiles, spectrum), strips.depth)
         if not pool:
             return finish(y), None
         y, winners = pooling.first_largest([y[:, i::2, :, j::2] for i, j in np.ndindex(2, 2)])
@@ -178,15 +191,17 @@ def convolve(
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def conv(x: Images, kernel: Kernel, pool: bool, precision: str) -> Images:
-    """`convolve`, with a gradient. XLA's own kernel gradient is several times slower."""
+    """For training. XLA's own kernel gradient is several times slower."""
     return _forward(x, kernel, pool, precision)[0]
 
 
+@traced_once(2, 3)
 def _forward(x: Images, kernel: Kernel, pool: bool, precision: str) -> tuple[Images, tuple]:
-    y, winners = convolve(x, transform_kernel(kernel, precision), pool)
+    y, winners = _convolve(x, _transform_kernel(kernel, precision), "aio", pool)
     return y, (x, kernel, winners)
 
 
+@traced_once(0, 1)
 def _backward(_pool: bool, precision: str, saved: tuple, dy: Images) -> tuple[Images, Kernel]:
     """`dx` is `dy` convolved with the kernel turned round.
 
@@ -195,8 +210,7 @@ def _backward(_pool: bool, precision: str, saved: tuple, dy: Images) -> tuple[Im
     x, kernel, winners = saved
     strips = _Strips.of(x, kernel.shape[3])
     kernel, dy = _store((kernel, dy))  # so that the spectrum is made when it is needed
-    turned = np.kron(G, G)[:, ::-1]
-    spectrum = _over_taps(turned, kernel).astype(precision)
+    spectrum = _transform_kernel(kernel[::-1, ::-1], precision)
 
     def one_strip(dspectrum: Spectrum, strip: tuple[Array, Array]) -> tuple[Spectrum, Array]:
         tile_rows, x = strip
@@ -207,7 +221,8 @@ def _backward(_pool: bool, precision: str, saved: tuple, dy: Images) -> tuple[Im
 
     each = strips.tile_rows(), strips.split(x)
     dspectrum, dx = lax.scan(one_strip, jnp.zeros_like(spectrum, kernel.dtype), each)
-    return strips.join(dx, *x.shape[1:3]), _over_taps(turned.T, dspectrum).reshape(kernel.shape)
+    dkernel = _on_both_sides(G.T[::-1], dspectrum.reshape(6, 6, *kernel.shape[2:]))
+    return strips.join(dx, *x.shape[1:3]), dkernel
 
 
 conv.defvjp(_forward, _backward)
