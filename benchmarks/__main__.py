@@ -57,9 +57,7 @@ def _precisions(on_cpu: bool, args: argparse.Namespace) -> list[str]:
 
 def _networks(part: str, name: str, on_cpu: bool, args: argparse.Namespace) -> None:
     network, training = Network.named(name), part == "train"
-    usual = (
-        "36,256" if not on_cpu else "1,32" if not training else "8" if network.size > 100 else "32"
-    )
+    usual = "36,256" if not on_cpu else str(network.cpu_batch) if training else "1,32"
     for precision in _precisions(on_cpu, args):
         for batch in map(int, (args.batches or usual).split(",")):
             job = Job(batch, network, precision, steps=1 if on_cpu else 10)

@@ -14,6 +14,7 @@ class Network:
     streams: tuple[str, ...] = ("vanilla", "cdc")
     width: int = 64
     size: int = 224
+    cpu_batch: int = 8  # in training. The paper's 36 would take minutes a turn.
 
     @classmethod
     def named(cls, name: str) -> "Network":
@@ -23,8 +24,8 @@ class Network:
 
 NETWORKS = {
     "paper": Network(),
-    "small": Network(width=16, size=48),
-    "resnet18": Network(("resnet18",)),
+    "small": Network(width=16, size=48, cpu_batch=32),
+    "resnet18": Network(("resnet18",), cpu_batch=32),
     "pretrained": Network(("dinov2_small",)),
 }
 

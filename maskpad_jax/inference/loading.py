@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from jax.sharding import Mesh
 
     from maskpad_jax.inference.jax_scorer import FeatureMemo
-    from maskpad_jax.model.ops.kernels import Compute
 
 
 def open_model(path: storage.PathLike) -> Model:
@@ -28,10 +27,10 @@ def open_model(path: storage.PathLike) -> Model:
 
 def scorer_for(
     model: Model,
-    compute: Compute | None = None,
+    precision: str = "auto",
+    conv: str = "auto",
     mesh: Mesh | None = None,
     memo: FeatureMemo | None = None,
-    precision: str = "auto",
 ) -> Scorer:
     """An export has its own. JAX's is by default on one device, by its quickest route."""
     require_choice("precision", precision, PRECISIONS)
@@ -47,5 +46,5 @@ def scorer_for(
     from maskpad_jax.model import devices
     from maskpad_jax.model.ops.kernels import Compute
 
-    compute, mesh = compute or Compute.choose(precision=precision), mesh or devices.lone_mesh()
+    compute, mesh = Compute.choose(conv, precision), mesh or devices.lone_mesh()
     return JaxScorer(model.architecture, model.weights, compute, mesh, memo)

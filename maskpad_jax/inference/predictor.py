@@ -55,7 +55,8 @@ class Predictor:
         cls, model: storage.PathLike, detector: str | None = None, precision: str = "auto"
     ) -> "Predictor":
         opened = loading.open_model(model)
-        return cls(opened, detector, loading.scorer_for(opened, precision=precision))
+        opened.require_thresholds()
+        return cls(opened, detector, loading.scorer_for(opened, precision))
 
     def __reduce__(self) -> NoReturn:
         raise InputError(f"A loaded model cannot be sent to another process. {forks.ADVICE}")

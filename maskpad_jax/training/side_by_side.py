@@ -7,7 +7,8 @@ each is a program of its own, and the chain rule joins them.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -33,30 +34,23 @@ def quickest(step: Step, mesh: Mesh) -> CompiledStep:
 
 
 class SideBySide:
-    """It gives what `Step.sharded` does, and consumes the state too."""
+    """It gives what `Step.sharded` does, and consumes the state too. Its batches have one shape."""
 
     def __init__(self, step: Step, mesh: Mesh) -> None:
         self._step, self._streams = step, step.architecture.streams
-        self._threads = ThreadPoolExecutor(len(self._streams))
-        self._forward = devices.jit(self._through_stream, mesh, static_argnums=0)
+        forward = [functools.partial(self._through_stream, name) for name in self._streams]
+        self._forward = _AtOnce(forward, mesh)
         self._heads = devices.jit(self._through_heads, mesh)
-        self._backward = devices.jit(lambda pullback, slope: pullback(slope)[0], mesh)
+        self._backward = _AtOnce([_back_through_stream] * len(forward), mesh)
         copies = devices.replicated(mesh)
         self._update = devices.jit(step.update, mesh, out_shardings=copies, donate_argnums=0)
 
     def __call__(self, state: State, batch: Batch, learning_rate: float) -> tuple[State, Scalar]:
-        features, pullbacks, statistics = zip(
-            *self._for_each_stream(lambda name: self._forward(name, state, batch)), strict=True
-        )
-        pooled, back = (dict(zip(self._streams, x, strict=True)) for x in (features, pullbacks))
-        loss, (gradients, slopes) = self._heads(pooled, state, batch)
-        for own in self._for_each_stream(lambda name: self._backward(back[name], slopes[name])):
-            gradients |= own
-        merged = {name: value for own in statistics for name, value in own.items()}
-        return self._update(state, batch, learning_rate, loss, merged, gradients), loss
-
-    def _for_each_stream(self, call: Callable[[str], Any]) -> list[Any]:
-        return list(self._threads.map(lambda s: jax.block_until_ready(call(s)), self._streams))
+        passes = self._forward([(state, batch)] * len(self._streams))
+        features, pullbacks, statistics = zip(*passes, strict=True)
+        loss, (heads, slopes) = self._heads(features, state, batch)
+        gradients = _joined([heads, *self._backward(list(zip(pullbacks, slopes, strict=True)))])
+        return self._update(state, batch, learning_rate, loss, _joined(statistics), gradients), loss
 
     def _through_stream(self, name: str, state: State, batch: Batch) -> tuple[Any, ...]:
         """Its features, the function from their gradient to its own, and its new statistics."""
@@ -72,14 +66,42 @@ class SideBySide:
 
         return jax.vjp(features, _under(f"streams.{name}.", state.parameters), has_aux=True)
 
-    def _through_heads(self, pooled: dict[str, Features], state: State, batch: Batch) -> Any:
+    def _through_heads(self, features: Sequence[Features], state: State, batch: Batch) -> Any:
         """The loss, and its gradients for the heads and for each stream's features."""
 
-        def loss(heads: Weights, pooled: Any) -> Scalar:
+        def loss(heads: Weights, features: Sequence[Features]) -> Scalar:
+            pooled: Any = dict(zip(self._streams, features, strict=True))
             return self._step.objective(state.parameters | heads, state, (pooled, *batch[1:]))[0]
 
-        return jax.value_and_grad(loss, (0, 1))(_under("heads.", state.parameters), pooled)
+        return jax.value_and_grad(loss, (0, 1))(_under("heads.", state.parameters), features)
+
+
+def _back_through_stream(pullback: Callable, slope: Features) -> Weights:
+    return pullback(slope)[0]
+
+
+class _AtOnce:
+    """Functions that are compiled, and then called, each on a thread of its own."""
+
+    def __init__(self, functions: Sequence[Callable], mesh: Mesh) -> None:
+        self._jitted = [devices.jit(function, mesh) for function in functions]
+        self._compiled: list[Callable] = []
+        self._threads = ThreadPoolExecutor(len(functions))
+
+    def __call__(self, arguments: Sequence[tuple]) -> list[Any]:
+        if not self._compiled:  # Tracing stays on this thread, to which JAX's settings belong.
+            lowered = (f.lower(*own) for f, own in zip(self._jitted, arguments, strict=True))
+            self._compiled = list(self._threads.map(lambda f: f.compile(), lowered))
+        return list(
+            self._threads.map(
+                lambda f, own: jax.block_until_ready(f(*own)), self._compiled, arguments
+            )
+        )
 
 
 def _under(prefix: str, weights: Weights) -> Weights:
     return {name: value for name, value in weights.items() if name.startswith(prefix)}
+
+
+def _joined(parts: Sequence[Weights]) -> Weights:
+    return {name: value for part in parts for name, value in part.items()}

@@ -13,7 +13,7 @@ from maskpad_jax.model import devices
 from maskpad_jax.model.architecture import Architecture
 from maskpad_jax.model.network import initial_weights
 from maskpad_jax.model.ops.kernels import Compute
-from maskpad_jax.training import schedule
+from maskpad_jax.training import schedule, side_by_side
 from maskpad_jax.training.step import Step
 from tests import support
 from tests.model import tiny_backbones  # noqa: F401
@@ -28,7 +28,7 @@ def step_on(count, conv, architecture, config):
     weights = {k: w.astype(float) for k, w in draw(architecture, 0).items()}
     step = Step(architecture, Compute(conv, "float64"), config)
     before = devices.put_copies(step.start(weights), mesh)
-    state, loss = step.sharded(mesh)(before, devices.put_rows(batch, mesh), 1e-3)
+    state, loss = side_by_side.quickest(step, mesh)(before, devices.put_rows(batch, mesh), 1e-3)
     assert before.step.is_deleted()
     # After one step, Adam's moments are the gradient and its square, scaled.
     found = [loss, state.statistics, state.optimizer]
