@@ -72,3 +72,11 @@ def serving(*arguments: object, **environment: str) -> Iterator[Server]:
             yield Server(process, log, int(found[1]))
         finally:
             process.kill()
+
+
+def serve_folder(model: str, folder: str) -> None:
+    """Starts a server, has it judge every JPEG in the folder, and stops it."""
+    bodies = [file.read_bytes() for file in pathlib.Path(folder).rglob("*.jpg")]
+    with serving(model) as server:
+        if {status for status, _ in server.predict_all(bodies)} != {200}:
+            raise RuntimeError("The server refused a picture.")

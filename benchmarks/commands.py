@@ -30,6 +30,8 @@ _COMMANDS = {
     "predict, {heics} HEIC photographs of 12 megapixels": "predict run0 heic{n}",
     "watch, {n} min of video": "import maskpad_jax; "
     "list(maskpad_jax.load('run0').watch('video{n}.mp4'))",
+    "serve, 8 clients, {pictures:,} pictures": "import benchmarks.client as c; "
+    "c.serve_folder('run0', 'photos{n}')",
     "prepare, {clips} videos": f"prepare {_SMALL} --config.data.root=clips{{n}}",
     "prepare, two sources: those pictures and videos": "prepare --config=small "
     "--config.data.sources.a.root=photos{n} --config.data.sources.a.detector=none "

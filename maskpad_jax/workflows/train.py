@@ -116,8 +116,7 @@ def _train_and_evaluate(
     recipe, config = trainer.recipe, trainer.recipe.config
     log.info(
         f"Training {', '.join(trainer.architecture.classes)} on {jax.device_count()} x "
-        f"{jax.devices()[0].device_kind}, in {recipe.compute.precision} with "
-        f"{recipe.compute.conv} convolutions"
+        f"{jax.devices()[0].device_kind}, in {recipe.compute.precision}"
     )
     dataset.rows().crops.fetched()  # so that a disk too small for the test split is met now
     if profile:

@@ -80,10 +80,11 @@ def _transform_output_transposed(y: Array, precision: DTypeLike) -> Tiles:
 def _down_columns(matrix: np.ndarray, lines: Sequence[Array]) -> Array:
     """Half of a transform, as [6, tile row, tile, column, channel].
 
-    In memory a pixel's six results lie together, so its terms are read from the nearest cache.
+    In memory a tile's results lie together, so that its terms are read from the nearest cache.
     """
     depth, _, channels = lines[0].shape
-    return jnp.moveaxis(_store(_mix(matrix, lines, 2)).reshape(depth, -1, 4, 6, channels), 3, 0)
+    mixed = _store(_mix(matrix, [line.reshape(depth, -1, 4 * channels) for line in lines], 2))
+    return jnp.moveaxis(mixed.reshape(depth, -1, 6, 4, channels), 2, 0)
 
 
 def _along_rows(matrix: np.ndarray, columns: Sequence[Array], precision: DTypeLike) -> Tiles:
