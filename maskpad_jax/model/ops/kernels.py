@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 DATA_AXIS = "data"
 Strides = tuple[int, ...]
+Prepared = tuple[Array, Array | None]
+_FEW_PIXELS = 100  # These wait for their weights, and a spectrum is four times its kernel.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,9 +72,11 @@ class Compute:
             return "winograd"
         return "patches" if is_picture or is_narrow else "lax"
 
-    def convolve(self, x: Images, kernel: Kernel, pool: bool, strides: Strides = (1, 1)) -> Images:
+    def convolve(
+        self, x: Images, kernel: Kernel, pool: bool, strides: Strides = (1, 1), route: str = ""
+    ) -> Images:
         """Convolves with half a window of zero padding, and then max-pools by 2x2 if asked."""
-        kernel, route = kernel.astype(self.activations), self._route(kernel, strides)
+        kernel, route = kernel.astype(self.activations), route or self._route(kernel, strides)
         if route == "winograd":
             return on_each_device(lambda x, k: winograd.conv(x, k, pool, self.precision))(x, kernel)
         padding = [(side // 2,) * 2 for side in kernel.shape[:2]]
@@ -85,19 +89,24 @@ class Compute:
             y = directly(x, kernel)
         return pooling.max_pool(y) if pool else y
 
-    def prepare(self, kernel: Kernel, strides: Strides) -> Array:
-        """The kernel in the form that `convolve_prepared` takes: itself, or its spectrum."""
+    def prepare(self, kernel: Kernel, strides: Strides) -> Prepared:
+        """What `convolve_prepared` takes: the kernel, and its spectrum if it is to have one."""
         kernel = kernel.astype(self.activations)
         is_winograd = self._route(kernel, strides) == "winograd"
-        return winograd.prepare(kernel, self.precision) if is_winograd else kernel
+        return kernel, winograd.prepare(kernel, self.precision) if is_winograd else None
 
     def convolve_prepared(
-        self, x: Images, kernel: Array, pool: bool, strides: Strides, finish: Callable
+        self, x: Images, prepared: Prepared, pool: bool, strides: Strides, finish: Callable
     ) -> Images:
         """`convolve` for inference. `finish` is elementwise, and is applied while in cache."""
-        if kernel.ndim == 4:
+        kernel, spectrum = prepared
+        if spectrum is None:
             return finish(self.convolve(x, kernel, pool, strides))
-        return on_each_device(lambda x, k: winograd.conv_prepared(x, k, pool, finish))(x, kernel)
+        # In bfloat16 the routes round so differently that a score would depend on its batch.
+        if x.size // x.shape[3] < _FEW_PIXELS and self.precision != "bfloat16":
+            return finish(self.convolve(x, kernel, pool, strides, "patches"))
+        convolve = on_each_device(lambda x, k: winograd.conv_prepared(x, k, pool, finish))
+        return convolve(x, spectrum)
 
     def product(self, formula: str, a: Array, b: Array) -> Array:
         """`einsum` of inputs in this precision, with a result that is at least float32."""
