@@ -33,7 +33,7 @@ _COMMANDS = {
     "serve, 8 clients, {pictures:,} pictures": "import benchmarks.client as c; "
     "c.serve_folder('run0', 'photos{n}')",
     "prepare, {clips} videos": f"prepare {_SMALL} --config.data.root=clips{{n}}",
-    "prepare, two sources: those pictures and videos": "prepare --config=small "
+    "prepare, those pictures and videos as two sources": "prepare --config=small "
     "--config.data.sources.a.root=photos{n} --config.data.sources.a.detector=none "
     "--config.data.sources.b.root=clips{n} --config.data.sources.b.detector=none",
     "crossval, three folds of one epoch, {pictures:,} pictures": f"crossval {_FLAGS} "

@@ -8,7 +8,7 @@ import sys
 import warnings
 from typing import Any
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def use_huge_pages() -> None:
@@ -23,7 +23,10 @@ def use_huge_pages() -> None:
 
 
 def collect_seldom() -> None:
-    """Importing, tracing and drawing make millions of lasting objects, and little garbage."""
+    """Importing, tracing and drawing make millions of lasting objects, and little garbage.
+
+    Any rarer, and what garbage there is could hold on to many pictures.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 

@@ -81,6 +81,8 @@ class Video:
         self._end = self._times[-1] + shown[self._times[-1]]
         self._frames: Iterator[Any] = iter(())
         self._recent: collections.deque[Any] = collections.deque(maxlen=2)
+        # `_frames` refers back to this, which would keep the decoder's buffers until a collection.
+        stack.callback(delattr, self, "_frames")
 
     def __len__(self) -> int:
         return len(self._times)

@@ -46,6 +46,7 @@ def training_curves(history: Columns, best_epoch: int) -> Plot:
             np.array(history["epoch"], int),
             np.array(history[column], float) * scales.get(column, 1),
             marker=".",
+            clip_on=False,
         )
         ax.axvline(best_epoch, color="grey", linestyle=":")
         ax.set(title=title, xlabel="epoch", ylim=(0, 1.05 * ax.get_ylim()[1]))

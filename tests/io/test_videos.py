@@ -1,4 +1,6 @@
+import gc
 import struct
+import weakref
 
 import av
 import numpy as np
@@ -39,6 +41,16 @@ def test_the_frames_are_spread_and_are_the_ones_named(tmp_path, name, settings):
     with videos.open_video(str(file)) as video:
         order = np.random.default_rng(0).permutation(100).tolist()
         assert [number_on(video.read(number)) for number in order] == order
+
+
+def test_a_closed_video_is_freed_without_a_collection(tmp_path, request):
+    file = save_video(tmp_path / "a.mp4", counting(20), **H264)
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    with videos.open_video(str(file)) as video:
+        video.read(3)
+    video = weakref.ref(video)
+    assert video() is None
 
 
 def test_frames_that_an_editor_trimmed_are_not_counted(tmp_path):
