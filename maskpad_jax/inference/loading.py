@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jax.sharding import Mesh
 
     from maskpad_jax.inference.jax_scorer import FeatureMemo
+    from maskpad_jax.model.ops.kernels import Compute
 
 
 def open_model(path: storage.PathLike) -> Model:
@@ -27,10 +28,10 @@ def open_model(path: storage.PathLike) -> Model:
 
 def scorer_for(
     model: Model,
-    precision: str = "auto",
-    conv: str = "auto",
+    compute: Compute | None = None,
     mesh: Mesh | None = None,
     memo: FeatureMemo | None = None,
+    precision: str = "auto",
 ) -> Scorer:
     """An export has its own. JAX's is by default on one device, by its quickest route."""
     require_choice("precision", precision, PRECISIONS)
@@ -46,5 +47,5 @@ def scorer_for(
     from maskpad_jax.model import devices
     from maskpad_jax.model.ops.kernels import Compute
 
-    compute, mesh = Compute.choose(conv, precision), mesh or devices.lone_mesh()
+    compute, mesh = compute or Compute.choose(precision=precision), mesh or devices.lone_mesh()
     return JaxScorer(model.architecture, model.weights, compute, mesh, memo)

@@ -56,7 +56,7 @@ class Predictor:
     ) -> "Predictor":
         opened = loading.open_model(model)
         opened.require_thresholds()
-        return cls(opened, detector, loading.scorer_for(opened, precision))
+        return cls(opened, detector, loading.scorer_for(opened, precision=precision))
 
     def __reduce__(self) -> NoReturn:
         raise InputError(f"A loaded model cannot be sent to another process. {forks.ADVICE}")

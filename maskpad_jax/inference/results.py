@@ -50,7 +50,7 @@ class Results:
         memo: FeatureMemo | None = None,
     ) -> "Results":
         """Scores dev and test."""
-        scorer = scorer_for(model, compute.precision, compute.conv, devices.data_mesh(), memo)
+        scorer = scorer_for(model, compute, devices.data_mesh(), memo)
         scores = {
             name: _judged(score_split(scorer, split, model.score), split, model)
             for name, split in dataset.splits.items()

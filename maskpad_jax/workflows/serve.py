@@ -24,7 +24,7 @@ def serve(
     require_range("--port", port, 0, 65535)
     access.require_token_for(host, token := os.environ.get(access.TOKEN_VARIABLE, ""))
     model = loading.open_model(source)
-    scorer = BatchingScorer(loading.scorer_for(model, precision))
+    scorer = BatchingScorer(loading.scorer_for(model, precision=precision))
     predictor = Predictor(model, detector, scorer)
     if predictor.detector == "boxes":
         raise InputError("An upload has no row in a CSV of boxes. Give --detector=yunet or none.")

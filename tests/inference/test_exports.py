@@ -65,6 +65,13 @@ def test_evaluate_gives_the_run_s_scores_and_calibrates_into_an_export(
     assert float(metadata["threshold"]) == threshold and (tmp_path / "report.html").exists()
 
 
+def test_it_is_evaluated_where_jax_would_score_in_bfloat16(export, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(model_pages, "publish", lambda *_: None)
+    flags = "--config=small", f"--config.data.root={photos}", f"--workdir={tmp_path}"
+    support.succeed("evaluate", export, *flags, "--config.model.precision=bfloat16")
+    assert support.metrics(tmp_path)["threshold"] == maskpad_jax.load(export).threshold
+
+
 def test_it_is_not_tested_on_those_it_was_trained_on(
     export, photos, tmp_path, maskpad, monkeypatch
 ):

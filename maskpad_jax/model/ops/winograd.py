@@ -46,7 +46,7 @@ def _mix(matrix: np.ndarray, terms: Sequence[Array], axis: int) -> Array:
     """`matrix @ terms`, along a new `axis`, in the form that XLA makes one vectorised loop of."""
     shape = [*terms[0].shape[:axis], len(matrix), *terms[0].shape[axis:]]
     others = [i for i in range(len(shape)) if i != axis]
-    # In `lax`, which is traced and lowered several times as fast as `jax.numpy`.
+    # In `lax`, because each `jax.numpy` operation is a `jit` of its own to trace and lower.
     products = (
         lax.mul(lax.broadcast_in_dim(term, shape, others), lax.broadcast_in_dim(c, shape, [axis]))
         for term, c in zip(terms, matrix.T.astype(terms[0].dtype), strict=True)
